@@ -1,0 +1,25 @@
+/*
+ * The library's entry point.  Without preloading, only the analysis of a "source" works.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "settings.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	pce_preloaded = process_shared_preload_libraries_in_progress;
+	pce_define_settings();
+	if (!pce_preloaded)
+		return;
+
+	MarkGUCPrefixReserved("perfce");
+}

@@ -1,0 +1,171 @@
+/*
+ * A slice of history: everything recorded in one second, or in one minute of a roll-up.
+ *
+ * The sampler builds slices and every reader gets them back, whether from the ring or from tables.
+ * Times are microseconds since PostgreSQL's epoch, as in TimestampTz.  An unknown string is NULL, an
+ * unknown id 0 and an unknown number NaN.  Storage may round measurements, without bias.  Needs no
+ * server.
+ */
+#ifndef PCE_RECORD_SLICE_H
+#define PCE_RECORD_SLICE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "record/kpi.h"
+
+/* The backend_type of threads outside this server; their application is the program's name. */
+#define PCE_BACKEND_EXTERNAL "external"
+
+/* Stored by value: append only. */
+typedef enum PceKernelState
+{
+	PCE_KERNEL_UNKNOWN,
+	PCE_KERNEL_RUNNING,
+	PCE_KERNEL_RUNNABLE, /* queued for a CPU, or throttled */
+	PCE_KERNEL_DISK,	 /* uninterruptible sleep */
+	PCE_KERNEL_SLEEPING,
+	PCE_KERNEL_STOPPED
+} PceKernelState;
+
+/*
+ * One thread at one tick.  The samples of a tick are adjacent and share their ts.
+ *
+ * The sampler displaces a backend whenever it wakes, so "running" and "runnable" are not read off
+ * the instant: they are dealt out in the ratio of the thread's own CPU and run-queue counters.
+ */
+typedef struct PceSample
+{
+	int64_t ts;
+	double weight; /* seconds that the sample stands for */
+	int32_t pid;
+	int32_t leader_pid;
+	int32_t blocker_pid; /* for a heavyweight lock: the next session in the chain */
+	bool db_time;		 /* an active client backend or parallel worker */
+	PceKernelState kernel_state;
+	int64_t query_id;		  /* the top-level statement; when idle, the last one */
+	const char *query;		  /* normalised */
+	const char *backend_type; /* as in pg_stat_activity */
+	const char *database;
+	const char *role;
+	const char *application;
+	const char *client; /* address without port, or "local" */
+	const char *state;	/* as in pg_stat_activity, or "starting" */
+	const char *wait_type;
+	const char *wait_event;
+	const char *syscall;
+	const char *file; /* a relation's name, "WAL", "temporary file", "log pipe", "client socket"... */
+	const char *kernel_stack; /* outermost frame first, joined by ';' */
+} PceSample;
+
+/*
+ * The work of one query id, under one plan, for one kind of session.
+ *
+ * total_ms is the time spent within the slice, whether or not the statement finished in it; it
+ * includes parsing, planning, commit and parallel workers, so that top-level rows add up to db_time.
+ * The other counters arrive when a statement finishes.
+ */
+typedef struct PceStatement
+{
+	int64_t query_id;
+	int64_t plan_id; /* a fingerprint of the plan's shape; 0 for utility statements */
+	const char *query;
+	const char *plan;	  /* the access path, such as "Index Scan orders_pkey on orders" */
+	const char *relation; /* the table written, else the costliest read; a partition's root */
+	const char *database;
+	const char *role;
+	const char *application;
+	bool nested; /* run by another statement, whose figures include these */
+	double calls;
+	double total_ms;
+	double rows;
+	double buffer_hits;
+	double buffer_reads;
+	double temp_bytes; /* written and read */
+	double wal_bytes;
+	double plan_ms;
+	double jit_ms;
+	double relations; /* tables and indexes locked, summed over calls */
+} PceStatement;
+
+/* An edge of the blocking graph, from the slice's one snapshot of the lock manager. */
+typedef struct PceLockEdge
+{
+	int32_t waiter_pid;
+	int32_t blocker_pid; /* 0 for a prepared transaction */
+	bool queued_ahead;	 /* the blocker does not hold the lock: it asked first */
+	const char *lock_type; /* as in pg_locks */
+	const char *waiter_mode;
+	const char *blocker_mode;
+	const char *object;	 /* the relation, for row locks too; else the key */
+	const char *blocker; /* names a blocker that is no session, such as a prepared transaction */
+} PceLockEdge;
+
+/* One subject's part in a KPI: a program's CPU, a standby's lag, the owner of the xmin horizon. */
+typedef struct PceDetail
+{
+	PceKpi kpi;
+	int32_t pid;
+	const char *subject;
+	double value;
+} PceDetail;
+
+/* A statement that finished in the slice and took far longer than is usual for it. */
+typedef struct PceOutlier
+{
+	int64_t began;
+	double duration_ms;
+	double usual_ms;
+	int32_t pid;
+	int64_t query_id;
+	const char *query;
+	const char *database;
+	const char *role;
+	const char *application;
+} PceOutlier;
+
+/*
+ * Something that happened.  Kinds: setting, ddl, analyze, vacuum, checkpoint, plan_change, restart,
+ * promotion, experiment, mark.  An event with a duration is recorded when it ends.
+ */
+typedef struct PceEvent
+{
+	int64_t ts;
+	int64_t ended; /* 0 for an instant */
+	int32_t pid;
+	const char *kind;
+	const char *subject; /* the setting, relation, fault or reason */
+	const char *detail;	 /* one line for people */
+} PceEvent;
+
+typedef struct PceSlice
+{
+	int64_t ts;		/* its start, on a whole second */
+	int seconds;	/* 1, or 60 in a roll-up; more than 1 also when the sampler itself was stalled */
+	double covered; /* seconds of it that the sampler's ticks stand for */
+	double kpis[PCE_NUM_KPIS];
+
+	int nsamples;
+	int nstatements;
+	int nlocks;
+	int ndetails;
+	int noutliers;
+	int nevents;
+	PceSample *samples;
+	PceStatement *statements;
+	PceLockEdge *locks;
+	PceDetail *details;
+	PceOutlier *outliers;
+	PceEvent *events;
+} PceSlice;
+
+/* The parts of a slice, for readers that need only some. */
+#define PCE_PART_KPIS 0x01 /* with their details */
+#define PCE_PART_SAMPLES 0x02
+#define PCE_PART_STATEMENTS 0x04
+#define PCE_PART_LOCKS 0x08
+#define PCE_PART_OUTLIERS 0x10
+#define PCE_PART_EVENTS 0x20
+#define PCE_PART_ALL 0x3f
+
+#endif

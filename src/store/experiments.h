@@ -1,0 +1,24 @@
+/*
+ * The record of chaos experiments, our own and those registered by other tools, as training and
+ * diagnosis see it.
+ */
+#ifndef PCE_STORE_EXPERIMENTS_H
+#define PCE_STORE_EXPERIMENTS_H
+
+#include "store/history.h"
+
+typedef struct PceExperiment
+{
+	int64 id;
+	const char *fault;
+	const char *cause; /* the catalogue's name for what the fault imitates, else the fault's own */
+	int kpi;		   /* the PceKpi that it aims at, or -1 */
+	double intensity;
+	TimestampTz began;
+	TimestampTz ended; /* DT_NOEND while it runs */
+} PceExperiment;
+
+/* The experiments that ran during any part of the window, oldest first; returns their number. */
+extern int pce_experiments_in(const PceWindow *window, PceExperiment **experiments);
+
+#endif

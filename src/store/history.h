@@ -1,0 +1,39 @@
+/*
+ * One reader over the ring, a standby's spool and the tables.  It writes nothing and waits for no
+ * writer, so it works during a stall, in a read-only transaction and on a hot standby.
+ */
+#ifndef PCE_STORE_HISTORY_H
+#define PCE_STORE_HISTORY_H
+
+#include "postgres.h"
+
+#include "datatype/timestamp.h"
+
+#include "record/slice.h"
+
+/* Slices that start in [since, until), of one node; NULL is this server. */
+typedef struct PceWindow
+{
+	TimestampTz since;
+	TimestampTz until;
+	const char *node;
+} PceWindow;
+
+typedef void (*PceSliceVisitor)(const PceSlice *slice, void *arg);
+
+/*
+ * Visits the window's slices in time order, each once, with the given PCE_PART_* filled.  Roll-ups
+ * stand in where raw history has expired.  A gap has no slice.
+ *
+ * The slice and its arrays last until the visitor returns.  Its strings last as long as the memory
+ * context that was current at the call, which is also current in the visitor.
+ */
+extern void pce_history_scan(const PceWindow *window, int parts, PceSliceVisitor visit, void *arg);
+
+/* The span of a node's history; false if it has none. */
+extern bool pce_history_extent(const char *node, TimestampTz *first, TimestampTz *last);
+
+/* Copies a window of this server's history to where retention leaves it alone.  Writes tables. */
+extern void pce_history_keep(const PceWindow *window);
+
+#endif
