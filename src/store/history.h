@@ -9,7 +9,7 @@
 
 #include "datatype/timestamp.h"
 
-#include "record/slice.h"
+#include "record/ring.h"
 
 /* Slices that start in [since, until), of one node; NULL is this server. */
 typedef struct PceWindow
@@ -18,8 +18,6 @@ typedef struct PceWindow
 	TimestampTz until;
 	const char *node;
 } PceWindow;
-
-typedef void (*PceSliceVisitor)(const PceSlice *slice, void *arg);
 
 /*
  * Visits the window's slices in time order, each once, with the given PCE_PART_* filled.  Roll-ups
