@@ -1,0 +1,82 @@
+/*
+ * A diagnosis of our own history: what is behind the target's excess over its baseline.
+ *
+ * It reads history and writes nothing.  Everything is allocated in the current memory context.
+ * An unknown number is NaN, an unknown string NULL and an unknown time 0.
+ */
+#ifndef PCE_DIAGNOSE_DIAGNOSE_H
+#define PCE_DIAGNOSE_DIAGNOSE_H
+
+#include "postgres.h"
+
+#include "nodes/pg_list.h"
+
+#include "store/filter.h"
+#include "store/history.h"
+
+typedef struct PceRequest
+{
+	PceWindow window; /* DT_NOBEGIN as "since" asks for the latest slowdown of window.node */
+	PceWindow baseline;
+	bool has_baseline;
+	PceKpi target;
+	const PceFilter *filter;
+	const char *model; /* NULL for the active one */
+} PceRequest;
+
+/* A row of perfce_explain. */
+typedef struct PceAspect
+{
+	const char *aspect;
+	const char *detail;
+} PceAspect;
+
+/* A cause, or a verdict: healthy, not_database, insufficient_data or unknown. */
+typedef struct PceFinding
+{
+	const char *cause;
+	double share;
+	double counterfactual;
+	double low; /* the counterfactual's range */
+	double high;
+	const char *basis; /* how the counterfactual was reached */
+	const char *confidence;
+	const char *culprit;
+	TimestampTz onset;
+	const char *chain; /* the mechanism, in a sentence */
+	const char *path;  /* "cause -> ... -> target" */
+	const char *action;
+	const char *risk;
+	const char *trigger;
+	List *ruled_out; /* of char *, each a look-alike and the figure against it */
+} PceFinding;
+
+/* An edge of the graph that the excess was passed along; it is blamed if its share is above 0. */
+typedef struct PceFlow
+{
+	const char *from;
+	const char *to;
+	double share;
+} PceFlow;
+
+typedef struct PceDiagnosis
+{
+	PceWindow window;
+	PceWindow baseline;
+	bool has_baseline;
+	const char *target;
+	const char *unit;
+	double observed;
+	double normal;
+	const char *symptom;
+	const char *order; /* what moved, in order of onset */
+	List *findings;	   /* of PceFinding *, best first; never empty */
+	List *flows;	   /* of PceFlow * */
+} PceDiagnosis;
+
+extern PceDiagnosis *pce_diagnose(const PceRequest *request);
+
+/* The rows of perfce_explain for one finding, as a list of PceAspect *. */
+extern List *pce_explain(const PceDiagnosis *diagnosis, const PceFinding *finding);
+
+#endif
