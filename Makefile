@@ -1,0 +1,78 @@
+# Builds and installs perfce with PGXS.  `make help` lists the targets.
+#
+# Sources are found by wildcard.  Everything else (BPF, tests, lint, packages, benchmarks) is in
+# mk/*.mk, read after PGXS: a fragment adds to a standard target by naming a prerequisite, as in
+# `all: loader` or `install: install-loader`, and keeps its products under $(BUILD).
+
+PG_CONFIG ?= pg_config
+PYTHON ?= /usr/bin/python3
+BUILD := build
+
+EXTENSION = perfce
+VERSION_PERFCE := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" perfce.control)
+
+# One object directory for each server, so that changing PG_CONFIG never mixes their objects.
+OBJ_DIR := $(BUILD)/obj-$(firstword $(shell $(PG_CONFIG) --version --includedir-server | cksum))
+SOURCES := $(sort $(shell find src -name '*.c' -not -path 'src/loader/*'))
+SQL_PARTS := $(sort $(wildcard sql/parts/*.sql))
+SQL_SCRIPT := perfce--$(VERSION_PERFCE).sql
+
+MODULE_big = perfce
+OBJS = $(SOURCES:%.c=$(OBJ_DIR)/%.o)
+DATA_built = $(SQL_SCRIPT)
+EXTRA_CLEAN = $(BUILD) compile_commands.json
+
+INCLUDES = -Isrc -I. -Ibpf -I$(BUILD)/include
+DEFINES = -D_GNU_SOURCE -DPERFCE_VERSION='"$(VERSION_PERFCE)"'
+# GSL's own CBLAS, because OpenBLAS's threads do not mix with a forking server.
+LIBRARIES = -lgsl -lgslcblas -lzstd -lm
+
+PG_CPPFLAGS = $(INCLUDES) $(DEFINES) -include limits.h
+SHLIB_LINK = -Wl,--push-state,--no-as-needed $(LIBRARIES) -Wl,--pop-state
+
+override with_llvm = no
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifneq ($(wildcard $(PGXS)),)
+include $(PGXS)
+else
+# `make test` and `make demo` must get far enough to install what is missing.
+all install:
+	$(error no PGXS found through "$(PG_CONFIG)": run `make deps`, or set PG_CONFIG)
+endif
+
+# A server built elsewhere (conda-forge's) names a compiler and warnings that may not be here.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = gcc
+endif
+cc_accepts = $(shell $(CC) -Werror $(1) -fsyntax-only -x c /dev/null 2>/dev/null && echo $(1))
+NEWER_WARNINGS := -Wmissing-variable-declarations -Wshadow=compatible-local
+override CFLAGS := $(filter-out -Wdeclaration-after-statement $(NEWER_WARNINGS),$(CFLAGS)) \
+	$(foreach flag,$(NEWER_WARNINGS),$(call cc_accepts,$(flag))) $(if $(WERROR),-Werror)
+
+$(OBJ_DIR)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -MMD -MP -c -o $@ $<
+
+# Timestamps miss a removed source or a change of server, so the lists themselves are inputs.
+$(BUILD)/%.list: FORCE
+	@mkdir -p $(@D)
+	@echo '$($*)' | cmp -s - $@ || echo '$($*)' >$@
+
+perfce.so: $(BUILD)/OBJS.list
+
+$(SQL_SCRIPT): $(SQL_PARTS) $(BUILD)/SQL_PARTS.list
+	awk 'FNR == 1 && NR > 1 { print "" } { print }' $(SQL_PARTS) </dev/null >$@
+
+help: ## List these targets
+	@grep -hE '^[a-z][a-z0-9-]*:.*## ' Makefile mk/*.mk | sed 's/:.*## /\t/' | sort | \
+		awk -F '\t' '{ printf "  make %-18s %s\n", $$1, $$2 }'
+
+all: ## Build the extension and its loader (PG_CONFIG=... picks the server)
+install: ## Install them into that server's directories
+
+.PHONY: FORCE help
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := all
+
+-include $(sort $(wildcard mk/*.mk))
+-include $(OBJS:.o=.d)

@@ -1,0 +1,110 @@
+"""A private copy of a PostgreSQL installation, with this checkout's perfce installed in it.
+
+PostgreSQL finds its directories relative to its own executable. So the programs that look for
+them are copied, and everything else is a symbolic link in the same relative place.
+"""
+
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Optional
+
+from .process import (REPOSITORY, as_root, as_server_user, can_be_root, give_to_server_user, run,
+                      server_user)
+
+SELF_LOCATING_PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_upgrade")
+
+
+class Install:
+    """The server of `pg_config`, mirrored beneath `root`."""
+
+    def __init__(self, pg_config: str, root: Optional[Path] = None) -> None:
+        self.pg_config = shutil.which(pg_config) or pg_config
+        version, *directories = run(
+            [self.pg_config, "--version", "--bindir", "--pkglibdir", "--sharedir"]
+        ).stdout.splitlines()
+        self.major = int("".join(filter(str.isdigit, version.split()[1][:2])))
+        self._originals = [Path(directory) for directory in directories]
+        self.root = root or self._default_root(version)
+        self.bindir, self.pkglibdir, self.sharedir = (
+            self.root / directory.relative_to("/") for directory in self._originals)
+        self.loader = self.bindir / "perfce-loader"
+        self.template = self.root / "template"
+
+    def _default_root(self, version: str) -> Path:
+        # Not in the checkout, which the server's user may be unable to reach.
+        key = hashlib.sha256(f"{REPOSITORY} {version} {self._originals}".encode()).hexdigest()
+        return Path(tempfile.gettempdir()) / f"perfce-stage-{os.geteuid()}-{key[:10]}"
+
+    def program(self, name: str) -> Path:
+        return self.bindir / name
+
+    def mirror_server(self) -> None:
+        """Mirrors the server, without any perfce it has, and makes the template data directory."""
+        self.root.mkdir(exist_ok=True)
+        if self.root.lstat().st_uid != os.geteuid():
+            raise PermissionError(f"{self.root} belongs to another user")
+        for original in (*self._originals, self._originals[2] / "extension"):
+            self._mirror(original)
+        for directory, _, _ in os.walk(self.root):
+            if not Path(directory).is_relative_to(self.template):
+                os.chmod(directory, 0o755)
+        if not (self.template / "postgresql.auto.conf").exists():
+            shutil.rmtree(self.template, ignore_errors=True)
+            self.initdb(self.template)
+
+    def _mirror(self, original: Path) -> None:
+        mirror = self.root / original.relative_to("/")
+        mirror.mkdir(parents=True, exist_ok=True)
+        for entry in original.iterdir():
+            copy = mirror / entry.name
+            if entry.name.startswith("perfce") or entry.name == "extension" \
+                    or os.path.lexists(copy):
+                continue
+            if entry.name in SELF_LOCATING_PROGRAMS:
+                shutil.copy(entry, copy)
+            else:
+                copy.symlink_to(entry)
+
+    def initdb(self, directory: Path, *options: str) -> None:
+        directory.mkdir(mode=0o700)
+        give_to_server_user(directory)
+        run(as_server_user([self.program("initdb"), "--no-sync", "--auth=trust", "-U", "postgres",
+                            "--encoding=UTF8", "--locale=C", *options, directory]))
+
+    def install_perfce(self, checkout: Path = REPOSITORY) -> None:
+        """Builds the checkout and installs it here."""
+        environment = {name: value for name, value in os.environ.items()
+                       if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
+        run(["make", "-s", "-j2", "-C", checkout, "install", f"PG_CONFIG={self.pg_config}",
+             f"DESTDIR={self.root}", f"LOADER_GROUP={server_user().pw_gid}"],
+            env=environment, umask=0o022)
+        self.empower_loader()
+
+    def empower_loader(self) -> None:
+        """Does what a system-wide `make install` does for the loader, if we may."""
+        if not self.loader.exists():
+            return
+        script = ('PATH=$PATH:/usr/sbin:/sbin; chown "0:$2" "$1" && chmod 750 "$1" && '
+                  'setcap cap_bpf,cap_perfmon=ep "$1"')
+        command = as_root(["sh", "-c", script, "sh", self.loader, str(server_user().pw_gid)])
+        if not can_be_root() or run(command, check=False).returncode != 0:
+            print("The loader gets no capabilities without root or sudo: sampling through /proc.",
+                  file=sys.stderr)
+
+
+@functools.cache
+def staged_install(pg_config: Optional[str] = None) -> Install:
+    """This checkout, built and installed for `pg_config` (default: $PG_CONFIG); once a process."""
+    install = Install(pg_config or os.environ.get("PG_CONFIG", "pg_config"))
+    (REPOSITORY / "build").mkdir(exist_ok=True)
+    with open(REPOSITORY / "build" / "stage.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        install.mirror_server()
+        install.install_perfce()
+    return install
