@@ -70,9 +70,13 @@ help: ## List these targets
 all: ## Build the extension and its loader (PG_CONFIG=... picks the server)
 install: ## Install them into that server's directories
 
-.PHONY: FORCE help
+.PHONY: FORCE help generated
+MAKEFLAGS += --no-print-directory
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 
 -include $(sort $(wildcard mk/*.mk))
 -include $(OBJS:.o=.d)
+
+# Headers that the fragments generate, and list in GENERATED.
+generated: $(GENERATED)

@@ -34,6 +34,7 @@ class Install:
         self.bindir, self.pkglibdir, self.sharedir = (
             self.root / directory.relative_to("/") for directory in self._originals)
         self.loader = self.bindir / "perfce-loader"
+        self.pg_regress = self._originals[1] / "pgxs/src/test/regress/pg_regress"
         self.template = self.root / "template"
 
     def _default_root(self, version: str) -> Path:
@@ -101,7 +102,7 @@ class Install:
 @functools.cache
 def staged_install(pg_config: Optional[str] = None) -> Install:
     """This checkout, built and installed for `pg_config` (default: $PG_CONFIG); once a process."""
-    install = Install(pg_config or os.environ.get("PG_CONFIG", "pg_config"))
+    install = Install(pg_config or os.environ.get("PG_CONFIG") or "pg_config")
     (REPOSITORY / "build").mkdir(exist_ok=True)
     with open(REPOSITORY / "build" / "stage.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
