@@ -11,8 +11,9 @@ BUILD := build
 EXTENSION = perfce
 VERSION_PERFCE := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" perfce.control)
 
-# One object directory for each server, so that changing PG_CONFIG never mixes their objects.
-OBJ_DIR := $(BUILD)/obj-$(firstword $(shell $(PG_CONFIG) --version --includedir-server | cksum))
+# One object directory for each server and set of flags, so that changing them never mixes objects.
+CONFIGURATION := $(shell $(PG_CONFIG) --version --includedir-server 2>/dev/null) $(COPT) $(WERROR)
+OBJ_DIR := $(BUILD)/obj-$(firstword $(shell echo "$(CONFIGURATION)" | cksum))
 SOURCES := $(sort $(shell find src -name '*.c' -not -path 'src/loader/*'))
 SQL_PARTS := $(sort $(wildcard sql/parts/*.sql))
 SQL_SCRIPT := perfce--$(VERSION_PERFCE).sql
@@ -27,11 +28,11 @@ DEFINES = -D_GNU_SOURCE -DPERFCE_VERSION='"$(VERSION_PERFCE)"'
 # GSL's own CBLAS, because OpenBLAS's threads do not mix with a forking server.
 LIBRARIES = -lgsl -lgslcblas -lzstd -lm
 
-PG_CPPFLAGS = $(INCLUDES) $(DEFINES) -include limits.h
+PG_CPPFLAGS = $(INCLUDES) $(DEFINES) -idirafter mk/fallback -include limits.h
 SHLIB_LINK = -Wl,--push-state,--no-as-needed $(LIBRARIES) -Wl,--pop-state
 
 override with_llvm = no
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
 ifneq ($(wildcard $(PGXS)),)
 include $(PGXS)
 else

@@ -6,6 +6,7 @@ set -uo pipefail
 
 directory=$1
 shift
+export WERROR=1
 passed=0
 failed=0
 log=$(mktemp)
@@ -26,7 +27,7 @@ provide() {
 for version; do
 	echo "== PostgreSQL $version"
 	export PG_CONFIG=$directory/pg$version/bin/pg_config
-	if ! provide "$version" || ! make -s -j"$(nproc)" all WERROR=1 PG_CONFIG="$PG_CONFIG"; then
+	if ! provide "$version" || ! make -s -j"$(nproc)" all PG_CONFIG="$PG_CONFIG"; then
 		failed=$((failed + 1))
 		continue
 	fi

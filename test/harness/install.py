@@ -18,6 +18,7 @@ from .process import (REPOSITORY, as_root, as_server_user, can_be_root, give_to_
                       server_user)
 
 SELF_LOCATING_PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_upgrade")
+CONDA_PATH_BYTES = 250
 
 
 class Install:
@@ -68,9 +69,19 @@ class Install:
                     or os.path.lexists(copy):
                 continue
             if entry.name in SELF_LOCATING_PROGRAMS:
-                shutil.copy(entry, copy)
+                copy.write_bytes(self._relocated(entry.read_bytes()))
+                copy.chmod(0o755)
             else:
                 copy.symlink_to(entry)
+
+    def _relocated(self, program: bytes) -> bytes:
+        """conda's programs do not look beside themselves: their paths are padded, for rewriting."""
+        for original in self._originals:
+            padded = bytes(original).ljust(CONDA_PATH_BYTES, b"\0")
+            staged = (bytes(self.root) + bytes(original)).ljust(CONDA_PATH_BYTES, b"\0")
+            if len(staged) == len(padded):
+                program = program.replace(padded, staged)
+        return program
 
     def initdb(self, directory: Path, *options: str) -> None:
         directory.mkdir(mode=0o700)
