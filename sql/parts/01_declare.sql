@@ -1,0 +1,32 @@
+-- Creates the C function of this name, whose window is given as a timestamptz, an interval, or text
+-- that holds either: three overloads, each with its comment and rights. Its arguments are "before",
+-- then since and until, then "after". Only the timestamptz overload has defaults up to since, or a
+-- call without since would be ambiguous.
+CREATE PROCEDURE perfce_store.create_window_function(
+    name text, after text, result text, comment text,
+    before text DEFAULT NULL, grantee name DEFAULT 'pg_monitor')
+LANGUAGE plpgsql AS $procedure$
+DECLARE
+    required text := regexp_replace(before, '\s+DEFAULT\s+(''[^'']*''|[^,])+', '', 'gi');
+    head text;
+    arguments text;
+    signature text;
+BEGIN
+    FOREACH head IN ARRAY ARRAY[concat_ws(', ', before, 'since timestamptz DEFAULT NULL'),
+                                concat_ws(', ', required, 'since interval'),
+                                concat_ws(', ', required, 'since text')]
+    LOOP
+        arguments := concat_ws(', ', head, 'until timestamptz DEFAULT NULL', nullif(after, ''));
+        EXECUTE format('CREATE FUNCTION %I(%s) RETURNS %s LANGUAGE c '
+                       'SET search_path = pg_catalog, pg_temp AS %L',
+                       name, arguments, result, 'MODULE_PATHNAME');
+        signature := format('%I(%s)', name,
+                            regexp_replace(arguments, '\s+DEFAULT\s+(''[^'']*''|[^,])+', '', 'gi'));
+        EXECUTE format('COMMENT ON FUNCTION %s IS %L', signature, comment);
+        EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', signature);
+        IF grantee IS NOT NULL THEN
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %I', signature, grantee);
+        END IF;
+    END LOOP;
+END
+$procedure$;
