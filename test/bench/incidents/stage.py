@@ -1,0 +1,162 @@
+"""What a fault has to work with: a database, its clients, and the host around them.
+
+Everything done through a Stage is undone when the fault that did it is removed.
+"""
+
+import contextlib
+import os
+import random
+import shutil
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any, Callable, Optional
+
+from harness import Background, Cgroup, Cluster
+
+from .clients import Link, Load, Session
+from .names import Names
+
+MB = 1 << 20
+
+
+class Stage:
+    def __init__(self, cluster: Cluster, seed: str) -> None:
+        self.cluster = cluster
+        self.rng = random.Random(seed)
+        self.name = Names(self.rng).new
+        self.database = self.name("database")
+        self.undo = contextlib.ExitStack()
+        self.live = False
+        self.steady: list[Load] = []
+        self.loads: list[Load] = []
+        self.doses: dict[str, float] = {}
+        self.shared: dict[str, Any] = {}
+        self.protocol = self.rng.choice(["simple", "extended", "prepared"])
+        self._role = self.name("role")
+        cluster.execute(f"CREATE ROLE {self._role} LOGIN")
+        cluster.execute(f"CREATE DATABASE {self.database} OWNER {self._role}")
+
+    def dose(self, name: str, low: int, high: int) -> int:
+        """A whole number drawn by seed, and noted for the recording's manifest."""
+        self.doses[name] = value = self.rng.randint(low, high)
+        return value
+
+    # The database
+
+    def sql(self, *statements: str) -> None:
+        """Runs statements as the owner of the workload's tables."""
+        for statement in statements:
+            self.cluster.execute(statement, dbname=self.database, user=self._role)
+
+    def table(self, rows: int, columns: str = "0 AS amount", fillfactor: int = 90) -> str:
+        """A vacuumed table with the key `id`, from 1 to `rows`, and columns computed from it."""
+        name = self.name("table")
+        self.sql(f"CREATE TABLE {name} WITH (fillfactor = {fillfactor}) AS "
+                 f"SELECT id, {columns} FROM generate_series(1, {rows}) id",
+                 f"ALTER TABLE {name} ADD PRIMARY KEY (id)", f"VACUUM ANALYZE {name}")
+        return name
+
+    def set(self, **settings: object) -> None:
+        """Changes the server's configuration."""
+        self.undo.callback(self.cluster.reload,
+                           {name: self.cluster.settings.get(name) for name in settings})
+        self.cluster.reload(settings)
+
+    # Its clients
+
+    def session(self, superuser: bool = False) -> Session:
+        session = Session(self.cluster, dbname=self.database,
+                          user="postgres" if superuser else self._role,
+                          application_name=self.name("application"))
+        self.undo.callback(session.close)
+        return session
+
+    def load(self, script: str, clients: int, rate: Optional[int] = None, *options: str,
+             application: Optional[str] = None) -> Load:
+        """An application. One made during set-up is steady: it runs throughout, and what its
+        clients see decides whether the fault hurt. `options` are pgbench's."""
+        name = application or self.name("application")
+        arguments = ["-U", self._role, "-c", str(clients), "-M", self.protocol, "-P", "1",
+                     "--progress-timestamp", f"--random-seed={self.rng.getrandbits(31)}",
+                     *(["-R", str(rate)] if rate else []), *options]
+        load = Load(name, script, clients, rate, lambda: self.cluster.pgbench(
+            *arguments, script=script, dbname=self.database, application_name=name))
+        self.loads.append(load)
+        if self.live:
+            self.undo.callback(load.stop)
+            load.start()
+        else:
+            self.steady.append(load)
+        return load
+
+    def flag(self, value: int) -> tuple[str, Callable[[int], None]]:
+        """A feature flag, by which a script changes its ways without reconnecting: the script's
+        line that reads it into :flag, and a function that sets it."""
+        table = self.table(1, f"{value} AS flag")
+
+        def change(new: int) -> None:
+            self.undo.callback(self.sql, f"UPDATE {table} SET flag = {value}")
+            self.sql(f"UPDATE {table} SET flag = {new}")
+
+        return f"SELECT flag FROM {table} \\gset\n", change
+
+    def link(self) -> Link:
+        link = Link(self.cluster, self.cluster.directory / self.name("program"))
+        self.undo.callback(link.close)
+        return link
+
+    # The host
+
+    @property
+    def cgroup(self) -> Cgroup:
+        assert self.cluster.cgroup, "declare the fault with cgroup=True"
+        return self.cluster.cgroup
+
+    def limit_cpu(self, cores: float) -> None:
+        self.undo.callback(self.cgroup.limit_cpu, None)
+        self.cgroup.limit_cpu(cores)
+
+    def limit_io(self, **limits: int) -> None:
+        self.undo.callback(self.cgroup.limit_io, self.cluster.data)
+        self.cgroup.limit_io(self.cluster.data, **limits)
+
+    def device_names(self) -> list[str]:
+        """The ways to name the device under the data directory."""
+        number = self.cluster.data.stat().st_dev
+        device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
+        devices = [device, device.parent] if (device / "partition").exists() else [device]
+        return [name for path in devices for name in (path.name, (path / "dev").read_text().strip())]
+
+    def program(self, executable: str, *arguments: str, copies: int = 1) -> str:
+        """Runs a program outside PostgreSQL under a new name, which it returns."""
+        alias = self.alias(executable)
+        for _ in range(copies):
+            self.spawn(str(alias), *arguments)
+        return alias.name
+
+    def alias(self, executable: str) -> Path:
+        alias = self.cluster.directory / self.name("program")
+        alias.symlink_to(sys.executable if executable == "python" else str(shutil.which(executable)))
+        return alias
+
+    def spawn(self, *command: str, **environment: str) -> Background:
+        return self.undo.enter_context(
+            Background(command, env={**self.cluster.environment(), **environment}))
+
+    def stutter(self, pid: int, paused_ms: int, running_ms: int) -> None:
+        """Pauses one of our processes again and again."""
+        done = threading.Event()
+
+        def work() -> None:
+            while not done.is_set():
+                os.kill(pid, signal.SIGSTOP)
+                done.wait(paused_ms / 1000)
+                os.kill(pid, signal.SIGCONT)
+                done.wait(running_ms / 1000)
+
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        self.undo.callback(thread.join)
+        self.undo.callback(done.set)

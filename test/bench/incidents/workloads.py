@@ -1,0 +1,58 @@
+"""The ordinary applications that several faults strike."""
+
+from dataclasses import dataclass
+
+from .clients import Load
+from .stage import Stage
+
+
+@dataclass
+class Application:
+    table: str
+    rows: int
+    statement: str
+    load: Load
+
+
+def payments(stage: Stage) -> Application:
+    """Short write transactions that never conflict, shared by every fault on the stage."""
+    if "payments" not in stage.shared:
+        rows = stage.rng.randint(30, 60) * 1000
+        table, journal = stage.table(rows), stage.name("table")
+        stage.sql(f"CREATE TABLE {journal} (id int, amount int, at timestamptz)")
+        update = f"UPDATE {table} SET amount = amount + :delta WHERE id = :id;"
+        steps = [update, f"INSERT INTO {journal} VALUES (:id, :delta, now());"]
+        steps += [f"SELECT amount FROM {table} WHERE id = :id;"] * stage.rng.randint(1, 2)
+        stage.rng.shuffle(steps)
+        script = "\n".join([f"\\set id random(1, {rows})", "\\set delta random(-50, 50)",
+                            "BEGIN;", *steps, "COMMIT;"])
+        load = stage.load(script, stage.dose("clients", 8, 16), stage.dose("rate", 170, 250))
+        stage.shared["payments"] = Application(table, rows, update, load)
+    application: Application = stage.shared["payments"]
+    return application
+
+
+def tallies(stage: Stage, low: int = 6, high: int = 14) -> Application:
+    """Transactions that update one of a few rows: they queue once anything holds them up."""
+    rows = stage.dose("tally_rows", low, high)
+    table = stage.table(rows)
+    update = f"UPDATE {table} SET amount = amount + 1 WHERE id = :id;"
+    script = f"\\set id random(1, {rows})\nBEGIN;\n{update}\nCOMMIT;"
+    return Application(table, rows, update,
+                       stage.load(script, stage.rng.randint(6, 12), stage.rng.randint(90, 150)))
+
+
+def lookups(stage: Stage) -> Application:
+    """Reads by a secondary index, named TABLE_code, of a table too large to scan cheaply."""
+    rows = stage.dose("lookup_rows", 250_000, 400_000)
+    table = stage.table(rows, f"(id * 7919::bigint % {rows})::int AS code, 0 AS amount")
+    stage.sql(f"CREATE INDEX {table}_code ON {table} (code)")
+    select = f"SELECT amount FROM {table} WHERE code = :code;"
+    load = stage.load(f"\\set code random(1, {rows})\n{select}", stage.rng.randint(4, 8),
+                      stage.dose("lookup_rate", 60, 100))
+    return Application(table, rows, select, load)
+
+
+def endless_report(table: str) -> str:
+    """A query that keeps one core busy for minutes, given a table of some 30,000 rows."""
+    return f"SELECT count(*) FROM {table} a, {table} b WHERE sqrt(a.id + b.id) < a.amount - 1e6"
