@@ -1,0 +1,13 @@
+/*
+ * Runs SQL in a background worker the way that a client's would run.
+ */
+#ifndef PCE_CHAOS_STATEMENT_H
+#define PCE_CHAOS_STATEMENT_H
+
+/*
+ * Each statement is top-level and commits by itself, unless it is between BEGIN and COMMIT.  Results
+ * are discarded.
+ */
+extern void pce_run_as_client(const char *sql);
+
+#endif
