@@ -1,7 +1,7 @@
 # Formatting and static checks.  FILES='a.c dir/' narrows both.  Each C file that passes leaves a
 # stamp, so a second `make lint` reads only what has changed.
 
-LINTED := $(sort $(shell find $(or $(FILES),$(wildcard src bpf test scripts contrib .ci)) -type f \
+LINTED := $(sort $(shell find $(or $(FILES),$(wildcard src bpf test scripts packaging contrib .ci)) -type f \
 	\( -name '*.[ch]' -o -name '*.py' -o -name '*.sh' -o -path .ci/run \)))
 LINTED_C := $(filter %.c %.h,$(LINTED))
 LINTED_PYTHON := $(filter %.py,$(LINTED))

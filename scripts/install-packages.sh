@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the Debian packages that are missing, as root or through sudo.
-# Usage: install-packages.sh GROUP...    (build, test, lint, extras)
+# Usage: install-packages.sh GROUP...    (build, test, deb, lint, extras)
 #
 # It creates no cluster, and starts, stops or upgrades no service.
 set -eu
@@ -47,7 +47,9 @@ packages_of() {
 			echo gcc make libc6-dev clang llvm bpftool libbpf-dev libelf-dev zlib1g-dev \
 				libcap2-bin libgsl-dev libzstd-dev python3 python3-psycopg2 \
 				${major:+"postgresql-$major" "postgresql-server-dev-$major"} ;;
-		test) echo python3-pytest libclang-rt-dev git graphviz ${major:+"postgresql-$major-cron"} ;;
+		test) echo python3-pytest libclang-rt-dev git dpkg-dev graphviz \
+			${major:+"postgresql-$major-cron"} ;;
+		deb) echo dpkg-dev ;;
 		lint) echo clang-format clang-tidy shellcheck flake8 mypy python3-pytest ;;
 		# Large, or services: the tests that use them skip where they are absent.
 		extras) echo chromium fonts-dejavu-core prometheus-postgres-exporter ;;
