@@ -1,0 +1,58 @@
+/*
+ * The differences between PostgreSQL 15 and 18.  No other file checks the server's version.
+ *
+ * Set-returning functions need no shim: InitMaterializedSRF() exists from 15.1 on.
+ */
+#ifndef PCE_COMPAT_H
+#define PCE_COMPAT_H
+
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/guc_tables.h"
+
+#if PG_VERSION_NUM < 150001
+#error "perfce needs PostgreSQL 15.1 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "utils/relfilenumbermap.h"
+#include "varatt.h"
+#define pce_relation_of_file RelidByRelfilenumber
+#define pce_all_settings(count) get_guc_variables(count)
+#else
+#include "utils/relfilenodemap.h"
+#define pce_relation_of_file RelidByRelfilenode
+#define pce_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define PCE_NUM_STATUS_ENTRIES (MaxBackends + NUM_AUXILIARY_PROCS)
+#define pce_status_index(proc) ((int) ((proc) - ProcGlobal->allProcs))
+#define pce_timed_checkpoints(stats) ((stats)->num_timed)
+#define PCE_WAIT_EVENT_SENDER_IDLE WAIT_EVENT_WAL_SENDER_WAIT_FOR_WAL
+#define pce_next_xid() XidFromFullTransactionId(TransamVariables->nextXid)
+#else
+#define PCE_NUM_STATUS_ENTRIES (MaxBackends + NUM_AUXPROCTYPES)
+#define pce_status_index(proc) ((proc)->backendId - 1) /* negative for an auxiliary process */
+#define pce_timed_checkpoints(stats) ((stats)->timed_checkpoints)
+#define PCE_WAIT_EVENT_SENDER_IDLE WAIT_EVENT_WAL_SENDER_WAIT_WAL
+#define pce_next_xid() XidFromFullTransactionId(ShmemVariableCache->nextXid)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define PCE_EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define PCE_EXECUTOR_RUN_ARGUMENTS query, direction, count
+#else
+#define PCE_EXECUTOR_RUN_PARAMETERS                                                                \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
+#define PCE_EXECUTOR_RUN_ARGUMENTS query, direction, count, execute_once
+#endif
+
+/* The lock manager's lists are SHM_QUEUEs in 15, which are laid out as the dlists of 16 are. */
+#define pce_lock_list(list) ((dlist_head *) (list))
+#define pce_lock_list_member(type, link, node) ((type *) ((char *) (node) - offsetof(type, link)))
+
+#endif

@@ -1,0 +1,214 @@
+/*
+ * Strips literals and comments from SQL with the server's own lexer.
+ *
+ * The server's normalisation works from the parse tree, so it keeps comments and the literals of
+ * utility statements, passwords among them.  Here only tokens known to be harmless are copied.
+ */
+#include "record/normalize.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "parser/scanner.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+/* The lexer copies its input, and a statement can be a gigabyte long. */
+#define MAX_INPUT_BYTES (64 * 1024)
+#define ELLIPSIS "..."
+
+/* The grammar's header is private, but parser/scanner.h promises these codes. */
+enum
+{
+	TOKEN_FLOAT = 260,
+	TOKEN_STRING,
+	TOKEN_UNICODE_STRING,
+	TOKEN_BIT_STRING,
+	TOKEN_HEX_STRING,
+	TOKEN_OPERATOR,
+	TOKEN_INTEGER,
+	TOKEN_PARAMETER
+};
+
+/* Stands for a literal until the highest parameter number is known. */
+#define LITERAL_MARK '\0'
+
+typedef struct Tokens
+{
+	char text[PCE_QUERY_TEXT_SIZE];
+	int length;
+	int highest_parameter;
+	bool complete;
+} Tokens;
+
+static bool
+append(Tokens *tokens, const char *text, int length)
+{
+	int fits = Min(length, (int) sizeof(tokens->text) - tokens->length);
+
+	memcpy(tokens->text + tokens->length, text, fits);
+	tokens->length += fits;
+	return fits == length;
+}
+
+static void
+lex(const char *sql, bool foreign, Tokens *tokens)
+{
+	static const char mark = LITERAL_MARK;
+	core_yy_extra_type extra;
+	core_yyscan_t scanner = scanner_init(sql, &extra, &ScanKeywords, ScanKeywordTokens);
+	core_YYSTYPE value;
+	YYLTYPE start;
+	int previous_end = 0;
+	int token;
+
+	extra.escape_string_warning = false;
+	while ((token = core_yylex(&value, &start, scanner)) != 0)
+	{
+		/* The lexer keeps a zero byte after the current token. */
+		const char *text = extra.scanbuf + start;
+		int length = (int) strlen(text);
+		bool literal = (token >= TOKEN_FLOAT && token <= TOKEN_HEX_STRING) || token == TOKEN_INTEGER;
+
+		if (start > previous_end && tokens->length > 0 && !append(tokens, " ", 1))
+			return;
+		if (!(literal ? append(tokens, &mark, 1) : append(tokens, text, length)))
+			return;
+
+		/* Under other rules this string may end elsewhere, and its rest would pass for names. */
+		if (foreign && literal && strchr(text, '\\') != NULL)
+			return;
+		if (token == TOKEN_PARAMETER)
+			tokens->highest_parameter = Max(tokens->highest_parameter, value.ival);
+		previous_end = start + length;
+	}
+	tokens->complete = true;
+}
+
+/* The lexer holds nothing but memory, so its errors can be dropped without a subtransaction. */
+static void
+lex_quietly(const char *sql, int length, bool foreign, Tokens *tokens)
+{
+	static MemoryContext scratch;
+	MemoryContext caller = CurrentMemoryContext;
+	ErrorContextCallback *error_context = error_context_stack;
+	uint32 interrupt_holdoff = InterruptHoldoffCount;
+	uint32 cancel_holdoff = QueryCancelHoldoffCount;
+	int client_level = client_min_messages;
+
+	if (scratch == NULL)
+		scratch = AllocSetContextCreate(TopMemoryContext, "perfce lexer", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(scratch);
+	error_context_stack = NULL;
+	client_min_messages = ERROR; /* no second notice about a long identifier */
+	HOLD_INTERRUPTS();
+	PG_TRY();
+	{
+		lex(pnstrdup(sql, length), foreign, tokens);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(scratch);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	InterruptHoldoffCount = interrupt_holdoff;
+	QueryCancelHoldoffCount = cancel_holdoff;
+	client_min_messages = client_level;
+	error_context_stack = error_context;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scratch);
+}
+
+static void
+normalize(const char *sql, int length, bool foreign, char *normalized)
+{
+	const int room = PCE_QUERY_TEXT_SIZE - sizeof(ELLIPSIS);
+	char numbered[PCE_QUERY_TEXT_SIZE + 32];
+	Tokens tokens = {.length = 0};
+	int64 parameter;
+	int used = 0;
+	int done = 0;
+
+	if (length <= 0)
+		length = (int) strnlen(sql, MAX_INPUT_BYTES + 1);
+	lex_quietly(sql, Min(length, MAX_INPUT_BYTES), foreign, &tokens);
+	while (tokens.length > 0 &&
+		   (tokens.text[tokens.length - 1] == ';' || tokens.text[tokens.length - 1] == ' '))
+		tokens.length--;
+
+	parameter = tokens.highest_parameter;
+	for (; done < tokens.length && used < room; done++)
+	{
+		if (tokens.text[done] == LITERAL_MARK)
+			used += sprintf(numbered + used, "$" INT64_FORMAT, ++parameter);
+		else
+			numbered[used++] = tokens.text[done];
+	}
+	numbered[used] = '\0';
+	pce_copy_as_utf8(normalized, numbered, room + 1);
+	if (!tokens.complete || done < tokens.length || used > room || length > MAX_INPUT_BYTES)
+		strlcat(normalized, ELLIPSIS, PCE_QUERY_TEXT_SIZE);
+}
+
+void
+pce_normalize(const char *sql, int length, char normalized[PCE_QUERY_TEXT_SIZE])
+{
+	normalize(sql, length, false, normalized);
+}
+
+void
+pce_normalize_foreign(const char *sql, char normalized[PCE_QUERY_TEXT_SIZE])
+{
+	normalize(sql, 0, true, normalized);
+}
+
+void
+pce_copy_utf8(char *target, const char *text, int size)
+{
+	int left = (int) strnlen(text, size + MAX_MULTIBYTE_CHAR_LEN);
+	int used = 0;
+
+	while (left > 0)
+	{
+		int width = IS_HIGHBIT_SET(*text) ? pg_encoding_verifymbchar(PG_UTF8, text, left) : 1;
+		bool valid = width > 0;
+
+		width = Max(width, 1);
+		if (used + width >= size)
+			break;
+		memcpy(target + used, valid ? text : "?", width);
+		used += width;
+		text += width;
+		left -= width;
+	}
+	target[used] = '\0';
+}
+
+void
+pce_copy_as_utf8(char *target, const char *text, int size)
+{
+	int encoding = GetDatabaseEncoding();
+	Oid conversion = InvalidOid;
+
+	if (encoding != PG_UTF8 && encoding != PG_SQL_ASCII && IsTransactionState())
+	{
+		for (const char *byte = text; *byte != '\0' && !OidIsValid(conversion); byte++)
+			if (IS_HIGHBIT_SET(*byte))
+				conversion = FindDefaultConversionProc(encoding, PG_UTF8);
+	}
+	if (OidIsValid(conversion))
+	{
+		int length = (int) strnlen(text, size);
+		int room = length * MAX_CONVERSION_GROWTH + 1;
+		unsigned char *converted = palloc(room);
+
+		pg_do_encoding_conversion_buf(conversion, encoding, PG_UTF8, (unsigned char *) text, length,
+									  converted, room, true);
+		pce_copy_utf8(target, (char *) converted, size);
+		pfree(converted);
+	}
+	else
+		pce_copy_utf8(target, text, size);
+}

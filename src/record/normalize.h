@@ -1,0 +1,30 @@
+/*
+ * Text that is fit to be recorded: SQL without literals or comments, in UTF-8.
+ */
+#ifndef PCE_RECORD_NORMALIZE_H
+#define PCE_RECORD_NORMALIZE_H
+
+#include "postgres.h"
+
+#define PCE_QUERY_TEXT_SIZE 1024
+
+/*
+ * Writes the first "length" bytes of SQL with $n for each literal, no comments and single spaces.  A
+ * length of 0 or less means all.  Text that does not fit, or that the lexer rejects, ends in "...".
+ * Needs no transaction and raises no error.
+ */
+extern void pce_normalize(const char *sql, int length, char normalized[PCE_QUERY_TEXT_SIZE]);
+
+/* The same for another session's text, whose rules for backslashes in strings are unknown. */
+extern void pce_normalize_foreign(const char *sql, char normalized[PCE_QUERY_TEXT_SIZE]);
+
+/*
+ * Copies text in this database's encoding as UTF-8, clipped at a character.  Bytes that cannot be
+ * converted, as outside a transaction, become '?'.
+ */
+extern void pce_copy_as_utf8(char *target, const char *text, int size);
+
+/* Copies text that should be UTF-8 already, in the same way. */
+extern void pce_copy_utf8(char *target, const char *text, int size);
+
+#endif

@@ -1,0 +1,47 @@
+/*
+ * What the recorder offers to the other parts.  Each function is safe to call in any process, also
+ * when the library was not preloaded.
+ */
+#ifndef PCE_RECORD_RECORD_H
+#define PCE_RECORD_RECORD_H
+
+#include "postgres.h"
+
+#include "datatype/timestamp.h"
+
+#include "host/threads.h"
+
+typedef struct PceSamplerStatus
+{
+	int pid;			   /* 0 while no sampler runs */
+	TimestampTz started;   /* of this sampler */
+	TimestampTz last_tick; /* 0 before the first */
+	int sample_rate;	   /* ticks a second */
+	double coverage;	   /* share of about the last minute that ticks stand for */
+	PceSourceStatus kernel;
+
+	/* Since the server started.  Lost samples are counted by the ring. */
+	uint64 missed_ticks;			/* the next tick weighed more instead */
+	uint64 unattributed_statements; /* in the totals, but under no query id */
+	uint64 lost_events;
+} PceSamplerStatus;
+
+/* Defines the recorder's settings, shared memory, hooks and worker.  Call while preloading. */
+extern void pce_record_init(void);
+
+extern void pce_sampler_status(PceSamplerStatus *status);
+
+/*
+ * Keeps the rest of this session's current top-level statement out of database time, calls and
+ * latency.  For functions that wait or analyse, which must not look like a slowdown.
+ */
+extern void pce_exempt_statement(void);
+
+/*
+ * For a background worker that stands in for a client: call it where a client would be told that the
+ * server is ready, that is once connected, and after each statement and its commit, in both cases
+ * after reporting the idle state.  From the first call on, the worker counts as a client backend.
+ */
+extern void pce_session_ready(void);
+
+#endif
