@@ -1,0 +1,17 @@
+/*
+ * Runs perfce-loader and receives its descriptors.
+ */
+#ifndef PCE_HOST_LOADER_CLIENT_H
+#define PCE_HOST_LOADER_CLIENT_H
+
+#include "host/threads.h"
+#include "records.h"
+
+/* On success the caller owns the descriptors; otherwise the status has a reason and a hint. */
+extern bool pce_run_loader(const char *path, int fds[PCE_BPF_NUM_FDS], PceSourceStatus *status);
+
+/* Sets the reason, followed by the error's text unless that is 0, and the hint.  Returns false. */
+extern bool pce_source_failed(PceSourceStatus *status, const char *reason, int error,
+							  const char *hint);
+
+#endif

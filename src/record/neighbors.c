@@ -1,0 +1,171 @@
+/*
+ * The sampler's view of the rest of the host: samples and KPIs of other programs.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "record/neighbors.h"
+
+#define NS_PER_SECOND 1e9
+#define DETAILS_PER_KPI (PCE_MAX_NEIGHBOR_DETAILS / 4)
+#define MEGABYTE (1024.0 * 1024.0)
+
+static const struct config_enum_entry source_options[] = {
+	{"ebpf", PCE_SOURCE_EBPF, false},
+	{"proc", PCE_SOURCE_PROC, false},
+	{"none", PCE_SOURCE_NONE, false},
+	{NULL, 0, false},
+};
+
+static int best_source = PCE_SOURCE_EBPF;
+static char *loader_setting;
+
+/* What the source was last opened with. */
+static int opened_source;
+static char opened_loader[MAXPGPATH];
+
+void
+pce_define_kernel_settings(void)
+{
+	DefineCustomEnumVariable("perfce.kernel_source",
+							 "Best source of kernel data that the sampler may use.",
+							 "It falls back from ebpf to proc to none.", &best_source,
+							 PCE_SOURCE_EBPF, source_options, PGC_SIGHUP, 0, NULL, NULL, NULL);
+
+	/* It names a program to run, so it is as closely kept as archive_command. */
+	DefineCustomStringVariable("perfce.loader", "Path of the program that loads the eBPF programs.",
+							   "If empty, perfce-loader beside the postgres executable.",
+							   &loader_setting, "", PGC_SIGHUP, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+}
+
+static void
+get_loader_path(char path[MAXPGPATH])
+{
+	if (loader_setting != NULL && loader_setting[0] != '\0')
+	{
+		strlcpy(path, loader_setting, MAXPGPATH);
+		return;
+	}
+	strlcpy(path, my_exec_path, MAXPGPATH);
+	get_parent_directory(path);
+	join_path_components(path, path, "perfce-loader");
+}
+
+PceThreads *
+pce_open_kernel_source(void)
+{
+	PceThreads *threads;
+
+	opened_source = best_source;
+	get_loader_path(opened_loader);
+	threads = pce_threads_open((PceKernelSource) opened_source, opened_loader);
+	if (threads == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	return threads;
+}
+
+bool
+pce_kernel_settings_changed(void)
+{
+	char loader[MAXPGPATH];
+
+	get_loader_path(loader);
+	return best_source != opened_source || strcmp(loader, opened_loader) != 0;
+}
+
+/* Any process can name itself with any bytes; only printable ASCII is text in every encoding. */
+static char *
+printable_name(const char *name)
+{
+	char *copy = pstrdup(name[0] != '\0' ? name : "?");
+
+	for (char *c = copy; *c != '\0'; c++)
+		if (*c < ' ' || *c > '~')
+			*c = '?';
+	return copy;
+}
+
+int
+pce_neighbors_sample(PceThreads *threads, int64_t ts, PceSample samples[PCE_MAX_NEIGHBOR_SAMPLES])
+{
+	static unsigned int rotation;
+	const PceBusyThread *busy;
+	int nbusy = pce_threads_take_busy(threads, &busy);
+	int stride = (nbusy + PCE_MAX_NEIGHBOR_SAMPLES - 1) / PCE_MAX_NEIGHBOR_SAMPLES;
+	int count = 0;
+
+	if (nbusy == 0)
+		return 0;
+
+	/* The start rotates, so that thinning favours no thread. */
+	for (int i = (int) (rotation++ % stride); i < nbusy; i += stride)
+		samples[count++] = (PceSample){
+			.ts = ts,
+			.weight = busy[i].weight * stride,
+			.pid = busy[i].tid,
+			.leader_pid = busy[i].tid != busy[i].pid ? busy[i].pid : 0,
+			.kernel_state = busy[i].state,
+			.backend_type = PCE_BACKEND_EXTERNAL,
+			.application = printable_name(busy[i].name),
+		};
+	return count;
+}
+
+static double
+program_value(const PceUsage *usage, int index, PceKpi kpi)
+{
+	const PceProgramUsage *program = &usage->programs[index];
+
+	switch (kpi)
+	{
+		case PCE_KPI_CPU_NEIGHBORS:
+			return (double) program->cpu_ns / NS_PER_SECOND / usage->seconds;
+		case PCE_KPI_RUNNABLE_NEIGHBORS:
+			return (double) (program->cpu_ns + program->run_queue_ns) / NS_PER_SECOND /
+				   usage->seconds;
+		case PCE_KPI_IO_NEIGHBORS:
+			return (double) program->io_bytes / usage->seconds;
+		default:
+			return (double) program->resident_bytes;
+	}
+}
+
+/* Sets the KPI to the sum over programs, with details for the largest that reach "notable". */
+static void
+fill_kpi(const PceUsage *usage, PceSlice *slice, PceKpi kpi, double notable)
+{
+	PceDetail *top = &slice->details[slice->ndetails];
+	int ntop = 0;
+
+	slice->kpis[kpi] = 0;
+	for (int i = 0; i < usage->nprograms; i++)
+	{
+		double value = program_value(usage, i, kpi);
+		int place;
+
+		slice->kpis[kpi] += value;
+		if (value < notable || (ntop == DETAILS_PER_KPI && value <= top[ntop - 1].value))
+			continue;
+		ntop = Min(ntop + 1, DETAILS_PER_KPI);
+		for (place = ntop - 1; place > 0 && top[place - 1].value < value; place--)
+			top[place] = top[place - 1];
+		top[place] = (PceDetail){kpi, usage->programs[i].pid, usage->programs[i].name, value};
+	}
+	for (int i = 0; i < ntop; i++)
+		top[i].subject = printable_name(top[i].subject);
+	slice->ndetails += ntop;
+}
+
+void
+pce_neighbors_fill(const PceUsage *usage, PceSlice *slice)
+{
+	if (usage == NULL)
+		return;
+	slice->kpis[PCE_KPI_CPU_POSTGRES] = (double) usage->cpu_ns / NS_PER_SECOND / usage->seconds;
+	fill_kpi(usage, slice, PCE_KPI_CPU_NEIGHBORS, 0.01);
+	fill_kpi(usage, slice, PCE_KPI_RUNNABLE_NEIGHBORS, 0.02);
+	fill_kpi(usage, slice, PCE_KPI_IO_NEIGHBORS, MEGABYTE / 16);
+	fill_kpi(usage, slice, PCE_KPI_MEMORY_NEIGHBORS, 64 * MEGABYTE);
+}
