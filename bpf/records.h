@@ -70,7 +70,8 @@ struct pce_bpf_thread
 
 /*
  * Followed by nframes names of PCE_BPF_FRAME_SIZE bytes, innermost first.  A stack's names are sent
- * once, with a new id; later it is the id alone.  When ids run out, the id is 0 and names always come.
+ * once, with a new id; later it is the id alone.  When ids run out, the id is 0 and names always
+ * come.
  */
 struct pce_bpf_detail
 {

@@ -58,7 +58,8 @@ struct
 	__type(value, struct pce_bpf_thread);
 } exiting SEC(".maps");
 
-/* By a hash of the addresses.  Ids are serial numbers, as even a hash would betray the addresses. */
+/* By a hash of the addresses.  Ids are serial numbers, as even a hash would betray the addresses.
+ */
 struct
 {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -119,7 +120,8 @@ adopt_reader(void)
 	namespace = BPF_CORE_READ(upid, ns);
 }
 
-/* As for ptrace, every id must match: a set-id program that the owner started is not the owner's. */
+/* As for ptrace, every id must match: a set-id program that the owner started is not the owner's.
+ */
 static __always_inline bool
 is_owned(struct task_struct *task)
 {
@@ -280,7 +282,8 @@ write_frame(struct seq_file *seq, __u64 address)
 	return bpf_seq_write(seq, name, sizeof(name));
 }
 
-/* Returns nonzero if the buffer is full; the kernel then drops this task's output and calls again. */
+/* Returns nonzero if the buffer is full; the kernel then drops this task's output and calls again.
+ */
 static __always_inline long
 write_detail(struct seq_file *seq, struct task_struct *task)
 {
@@ -308,7 +311,8 @@ write_detail(struct seq_file *seq, struct task_struct *task)
 		return bpf_seq_write(seq, &detail, sizeof(detail));
 	nframes = (__u64) nframes / sizeof(__u64);
 
-	/* The helper has zeroed the rest of the buffer.  The multiplier is 2^64 over the golden ratio. */
+	/* The helper has zeroed the rest of the buffer.  The multiplier is 2^64 over the golden ratio.
+	 */
 	for (int i = 0; i < PCE_BPF_MAX_FRAMES; i++)
 		hash = ((hash << 29 | hash >> 35) ^ stack->addresses[i]) * 0x9e3779b97f4a7c15ULL;
 	known = bpf_map_lookup_elem(&stack_ids, &hash);
@@ -336,8 +340,10 @@ write_detail(struct seq_file *seq, struct task_struct *task)
 static __always_inline bool
 is_wanted(const struct pce_bpf_control *request, struct task_struct *task)
 {
-	/* Outside a namespace the task's own field serves, and saves a cache miss for each idle task. */
-	__u32 bit = (__u32) (namespace_level == 0 ? task->pid : visible_tid(task)) % PCE_BPF_WANTED_BITS;
+	/* Outside a namespace the task's own field serves, and saves a cache miss for each idle task.
+	 */
+	__u32 bit =
+		(__u32) (namespace_level == 0 ? task->pid : visible_tid(task)) % PCE_BPF_WANTED_BITS;
 
 	return request->wanted[bit / 8] & (1 << (bit % 8));
 }
@@ -393,8 +399,8 @@ count_lost_exit(void)
 }
 
 /*
- * At exit a task still has its pid and its parent, but has yet to tear down its memory, which is much
- * of what a short connection costs.  So it is identified here and measured when it is freed.
+ * At exit a task still has its pid and its parent, but has yet to tear down its memory, which is
+ * much of what a short connection costs.  So it is identified here and measured when it is freed.
  */
 SEC("tp_btf/sched_process_exit")
 int

@@ -123,7 +123,8 @@ run_iterator(PceEbpf *ebpf, int link, enum pce_bpf_mode mode, bool one_thread)
 	return got >= 0;
 }
 
-/* The next "size" bytes of the output, or NULL at its end.  Every record is a multiple of 8 bytes. */
+/* The next "size" bytes of the output, or NULL at its end.  Every record is a multiple of 8 bytes.
+ */
 static const void *
 take(const PceEbpf *ebpf, size_t *offset, size_t size)
 {
@@ -228,7 +229,8 @@ note_thread(PceLedger *ledger, const struct pce_bpf_thread *thread, bool exited)
 	pce_ledger_note(ledger, &sighting);
 }
 
-/* Fills in the wanted states, tells the ledger if there is one, and returns the number of threads. */
+/* Fills in the wanted states, tells the ledger if there is one, and returns the number of threads.
+ */
 static int
 decode_output(PceEbpf *ebpf, PceLedger *ledger)
 {
@@ -302,9 +304,9 @@ pce_ebpf_walk(PceEbpf *ebpf, PceLedger *ledger, bool complete, PceThreadState *s
 
 	for (int i = 0; i < count; i++)
 		bits[(__u32) states[i].pid % PCE_BPF_WANTED_BITS / 8] |= 1 << ((__u32) states[i].pid % 8);
-	walked =
-		want(ebpf, states, count) &&
-		run_iterator(ebpf, ebpf->walk_link, complete ? PCE_BPF_WALK_ALL : PCE_BPF_WALK_CHANGED, false);
+	walked = want(ebpf, states, count) &&
+			 run_iterator(ebpf, ebpf->walk_link, complete ? PCE_BPF_WALK_ALL : PCE_BPF_WALK_CHANGED,
+						  false);
 	for (int i = 0; i < count; i++)
 		bits[(__u32) states[i].pid % PCE_BPF_WANTED_BITS / 8] = 0;
 	if (!walked)
@@ -417,7 +419,8 @@ pce_ebpf_open(const char *loader_path, PceSourceStatus *status)
 	ebpf->walk_link = create_link(ebpf, 0);
 	if (ebpf->walk_link < 0 || !map_memory(ebpf))
 	{
-		pce_source_failed(status, "the server may not use the programs that the loader loaded", errno,
+		pce_source_failed(status, "the server may not use the programs that the loader loaded",
+						  errno,
 						  "Use Linux 5.19 or later, or set kernel.unprivileged_bpf_disabled to 0.");
 		pce_ebpf_close(ebpf);
 		return NULL;

@@ -17,7 +17,8 @@
 #define MAX_MEMORY_READS 16
 #define MAX_WALK_WEIGHT_S 5.0
 
-/* Experiments' processes stand in for neighbours, even where they are reparented to the postmaster. */
+/* Experiments' processes stand in for neighbours, even where they are reparented to the postmaster.
+ */
 #define EXPERIMENT_PREFIX "perfce-"
 
 typedef struct Thread

@@ -53,7 +53,8 @@ typedef struct PceLedger
 extern void pce_ledger_init(PceLedger *ledger);
 extern void pce_ledger_free(PceLedger *ledger);
 
-/* A complete walk reports every thread; another may leave out those that have slept since the last. */
+/* A complete walk reports every thread; another may leave out those that have slept since the last.
+ */
 extern void pce_ledger_begin_walk(PceLedger *ledger, double now, bool complete);
 
 /* Charges what the thread used since it was last seen, or since its birth. */
@@ -62,7 +63,8 @@ extern void pce_ledger_note(PceLedger *ledger, const PceSighting *thread);
 /* Charges an amount to the thread's process or program. */
 extern void pce_ledger_charge(PceLedger *ledger, const PceSighting *thread, PceCounters used);
 
-/* Reads the memory of a few neighbours, from under that directory: those that ran since their last. */
+/* Reads the memory of a few neighbours, from under that directory: those that ran since their last.
+ */
 extern void pce_ledger_refresh_memory(PceLedger *ledger, const char *proc);
 
 /* As in threads.h.  The interval ends at the last walk. */

@@ -1,9 +1,10 @@
 /*
  * The /proc source.
  *
- * Opening files for a thousand idle processes each second would cost more than all the rest of perfce.
- * So a walk asks each process's CPU clock, which is one cheap syscall, and reads only those that ran.
- * Processes too short-lived to be met are found in their parents' totals for reaped children.
+ * Opening files for a thousand idle processes each second would cost more than all the rest of
+ * perfce. So a walk asks each process's CPU clock, which is one cheap syscall, and reads only those
+ * that ran. Processes too short-lived to be met are found in their parents' totals for reaped
+ * children.
  */
 #include "host/proc.h"
 
@@ -38,7 +39,6 @@ typedef struct Process
 	PceSighting identity;
 	uint64_t clock_ns;
 	uint64_t charged_ns;
-	uint64_t io_bytes;
 	uint64_t children_ns;		  /* as last read */
 	uint64_t children_charged_ns; /* what was charged of that, or of children about to be in it */
 } Process;
@@ -68,6 +68,7 @@ struct PceProc
 {
 	int32_t postmaster_pid;
 	uint64_t tick_ns;
+	double ncpus;
 	PceVector processes;
 	PceVector frames;
 	Watched watched[WATCHED_SLOTS]; /* by pid, modulo the size */
@@ -91,6 +92,7 @@ pce_proc_open(void)
 		return NULL;
 	proc->postmaster_pid = getppid();
 	proc->tick_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+	proc->ncpus = (double) sysconf(_SC_NPROCESSORS_CONF);
 	proc->processes = PCE_VECTOR_OF(Process);
 	proc->frames = PCE_VECTOR_OF(Frame);
 	for (int slot = 0; slot < WATCHED_SLOTS; slot++)
@@ -167,7 +169,8 @@ inspect(PceProc *proc, PceThreadState *state, Frame *frame)
 	state->run_queue_ns = counters.run_queue_ns;
 
 	/* Ready to run, yet it has not since the last look: queued, or throttled. */
-	if (stat.state == PCE_KERNEL_RUNNING && counters.cpu_ns > 0 && counters.cpu_ns == watched->cpu_ns)
+	if (stat.state == PCE_KERNEL_RUNNING && counters.cpu_ns > 0 &&
+		counters.cpu_ns == watched->cpu_ns)
 		state->state = PCE_KERNEL_RUNNABLE;
 	watched->cpu_ns = counters.cpu_ns;
 	if (stat.state == PCE_KERNEL_RUNNING)
@@ -300,6 +303,21 @@ descends_from_postmaster(const PceProc *proc, int32_t pid, int32_t parent_pid)
 	return pid == proc->postmaster_pid;
 }
 
+/* Only the same user's threads show this.  A whole process's figure would take in reaped children.
+ */
+static uint64_t
+read_io_bytes(Process *process, int32_t tid)
+{
+	char text[256];
+
+	if (process->io_hidden || process->identity.ours || process->identity.kernel_thread)
+		return 0;
+	pce_read_path(text, sizeof(text), "/proc/%d/task/%d/io", process->pid, tid);
+	process->io_hidden = text[0] == '\0' && tid == process->pid;
+	return pce_integer(pce_keyed_line(text, "read_bytes")) +
+		   pce_integer(pce_keyed_line(text, "write_bytes"));
+}
+
 static void
 note_thread(PceLedger *ledger, Process *process, int32_t tid, PceKernelState state)
 {
@@ -310,6 +328,7 @@ note_thread(PceLedger *ledger, Process *process, int32_t tid, PceKernelState sta
 	thread.tid = tid;
 	thread.state = state;
 	thread.counters = pce_parse_schedstat(text);
+	thread.counters.io_bytes = read_io_bytes(process, tid);
 	process->was_busy |= state == PCE_KERNEL_RUNNING || state == PCE_KERNEL_DISK;
 	pce_ledger_note(ledger, &thread);
 }
@@ -331,25 +350,12 @@ note_other_threads(PceLedger *ledger, Process *process)
 	closedir(directory);
 }
 
-/* Only the same user's processes show this.  It takes in their reaped children. */
-static uint64_t
-io_since_last_read(Process *process)
-{
-	char text[256];
-	uint64_t before = process->io_bytes;
-
-	if (process->io_hidden || process->identity.ours || process->identity.kernel_thread)
-		return 0;
-	process->io_hidden = *pce_read_path(text, sizeof(text), "/proc/%d/io", process->pid) == '\0';
-	process->io_bytes = pce_integer(pce_keyed_line(text, "read_bytes")) +
-						pce_integer(pce_keyed_line(text, "write_bytes"));
-	return process->io_bytes > before ? process->io_bytes - before : 0;
-}
-
 static void
-charge_unmet_children(PceLedger *ledger, Process *process, uint64_t children_ns)
+charge_unmet_children(const PceProc *proc, PceLedger *ledger, Process *process,
+					  uint64_t children_ns)
 {
 	PceSighting children = process->identity;
+	uint64_t unmet_ns = children_ns - process->children_charged_ns;
 
 	process->children_ns = children_ns;
 	if (children_ns <= process->children_charged_ns)
@@ -357,8 +363,11 @@ charge_unmet_children(PceLedger *ledger, Process *process, uint64_t children_ns)
 	children.exited = true;
 	if (children.ours)
 		children.pid = children.tid = 0;
-	pce_ledger_charge(ledger, &children,
-					  (PceCounters){.cpu_ns = children_ns - process->children_charged_ns});
+
+	/* More than the machine can have done is the whole life of an orphan that this process adopted.
+	 */
+	if ((double) unmet_ns <= 2 * ledger->walk_weight * proc->ncpus * NS_PER_SECOND)
+		pce_ledger_charge(ledger, &children, (PceCounters){.cpu_ns = unmet_ns});
 	process->children_charged_ns = children_ns;
 }
 
@@ -379,10 +388,9 @@ read_process(PceProc *proc, PceLedger *ledger, Process *process, bool complete)
 	memcpy(identity->name, stat.name, sizeof(identity->name));
 	process->parent_pid = stat.parent_pid;
 
-	used.io_bytes = io_since_last_read(process);
 	pce_ledger_charge(ledger, identity, used);
 	process->charged_ns = process->clock_ns;
-	charge_unmet_children(ledger, process, stat.children_ticks * proc->tick_ns);
+	charge_unmet_children(proc, ledger, process, stat.children_ticks * proc->tick_ns);
 
 	process->was_busy = false;
 	note_thread(ledger, process, process->pid, stat.state);

@@ -1,9 +1,9 @@
 /*
  * Chooses the source, and decides when to walk over all the host's threads.
  *
- * A walk finds the neighbours and feeds the ledger, at a cost that grows with the number of threads.
- * So a small host is walked at every tick and a large one as seldom as once a second; in between, only
- * the processes that the caller names are visited.
+ * A walk finds the neighbours and feeds the ledger, at a cost that grows with the number of
+ * threads. So a small host is walked at every tick and a large one as seldom as once a second; in
+ * between, only the processes that the caller names are visited.
  */
 #include "host/threads.h"
 

@@ -1,9 +1,9 @@
 /*
  * What the kernel knows about threads: the server's own, and its neighbours'.
  *
- * "Ours" is the calling process's parent, the postmaster, with all its descendants.  Every pid is in
- * the caller's pid namespace.  Nothing here prints, exits or jumps; memory is malloc'd, and bounded by
- * the number of threads on the host.  For use by one process, and not across a fork.
+ * "Ours" is the calling process's parent, the postmaster, with all its descendants.  Every pid is
+ * in the caller's pid namespace.  Nothing here prints, exits or jumps; memory is malloc'd, and
+ * bounded by the number of threads on the host.  For use by one process, and not across a fork.
  */
 #ifndef PCE_HOST_THREADS_H
 #define PCE_HOST_THREADS_H
@@ -116,8 +116,8 @@ typedef struct PceThreads PceThreads;
 
 /*
  * Opens the best source that works, up to "best".  Runs the loader, and waits for it for a few
- * seconds at most.  Returns NULL only if memory is short: without a source, the other functions work
- * and report nothing.
+ * seconds at most.  Returns NULL only if memory is short: without a source, the other functions
+ * work and report nothing.
  */
 extern PceThreads *pce_threads_open(PceKernelSource best, const char *loader_path);
 extern void pce_threads_close(PceThreads *threads);
@@ -130,7 +130,8 @@ extern const char *pce_kernel_source_name(PceKernelSource source);
 
 /*
  * Fills in states[i] for each states[i].pid.  Call it once every tick, also with no pids, for it
- * looks at the neighbours as often as is cheap.  The cost grows with count: leave idle sessions out.
+ * looks at the neighbours as often as is cheap.  The cost grows with count: leave idle sessions
+ * out.
  */
 extern void pce_threads_sample(PceThreads *threads, PceThreadState *states, int count);
 
@@ -138,8 +139,8 @@ extern void pce_threads_sample(PceThreads *threads, PceThreadState *states, int 
 extern int pce_threads_take_busy(PceThreads *threads, const PceBusyThread **busy);
 
 /*
- * What was used since the last call, or NULL if that is unknown.  Call it once a second.  Valid until
- * the next pce_threads_sample() or pce_threads_take_usage().
+ * What was used since the last call, or NULL if that is unknown.  Call it once a second.  Valid
+ * until the next pce_threads_sample() or pce_threads_take_usage().
  */
 extern const PceUsage *pce_threads_take_usage(PceThreads *threads);
 

@@ -59,9 +59,10 @@ check_preconditions(void)
 		fail("the server runs with no_new_privs, which denies the loader its capabilities", 0,
 			 "Set NoNewPrivileges=no in the systemd unit, or allow privilege escalation in the "
 			 "container.");
-	fail("the loader lacks the capabilities cap_bpf and cap_perfmon", 0,
-		 "As root, run \"setcap cap_bpf,cap_perfmon=ep\" on perfce-loader, on a file system that is "
-		 "not mounted nosuid.");
+	fail(
+		"the loader lacks the capabilities cap_bpf and cap_perfmon", 0,
+		"As root, run \"setcap cap_bpf,cap_perfmon=ep\" on perfce-loader, on a file system that is "
+		"not mounted nosuid.");
 }
 
 static struct bpf_object *
@@ -74,7 +75,8 @@ load_programs(void)
 	for (int number = 0; number < PCE_BPF_MAX_SYSCALLS; number++)
 		policy.takes_fd[number] = pce_syscall_takes_fd(number);
 	if (frozen == NULL || bpf_map__set_initial_value(frozen, &policy, sizeof(policy)) != 0)
-		fail("the loader cannot open its BPF programs", errno, "Rebuild it with libbpf 1.0 or later.");
+		fail("the loader cannot open its BPF programs", errno,
+			 "Rebuild it with libbpf 1.0 or later.");
 	if (bpf_object__load(object) != 0)
 		fail("the kernel refused the BPF programs", errno,
 			 "They need Linux 5.15 or later, the host's user namespace, and no seccomp filter or "
@@ -122,7 +124,8 @@ main(int argc, char **argv)
 	int fds[PCE_BPF_NUM_FDS];
 
 	clearenv();
-	if (!check_only && (argc != 1 || fstat(STDOUT_FILENO, &output) != 0 || !S_ISSOCK(output.st_mode)))
+	if (!check_only &&
+		(argc != 1 || fstat(STDOUT_FILENO, &output) != 0 || !S_ISSOCK(output.st_mode)))
 		fail("perfce-loader is started by PostgreSQL's perfce extension", 0,
 			 "Run \"perfce-loader --check\" as the server's user to see whether eBPF works.");
 

@@ -37,7 +37,8 @@ pce_define_kernel_settings(void)
 	/* It names a program to run, so it is as closely kept as archive_command. */
 	DefineCustomStringVariable("perfce.loader", "Path of the program that loads the eBPF programs.",
 							   "If empty, perfce-loader beside the postgres executable.",
-							   &loader_setting, "", PGC_SIGHUP, GUC_SUPERUSER_ONLY, NULL, NULL, NULL);
+							   &loader_setting, "", PGC_SIGHUP, GUC_SUPERUSER_ONLY, NULL, NULL,
+							   NULL);
 }
 
 static void
@@ -75,9 +76,8 @@ pce_kernel_settings_changed(void)
 	return best_source != opened_source || strcmp(loader, opened_loader) != 0;
 }
 
-/* Any process can name itself with any bytes; only printable ASCII is text in every encoding. */
-static char *
-printable_name(const char *name)
+char *
+pce_printable_name(const char *name)
 {
 	char *copy = pstrdup(name[0] != '\0' ? name : "?");
 
@@ -108,7 +108,7 @@ pce_neighbors_sample(PceThreads *threads, int64_t ts, PceSample samples[PCE_MAX_
 			.leader_pid = busy[i].tid != busy[i].pid ? busy[i].pid : 0,
 			.kernel_state = busy[i].state,
 			.backend_type = PCE_BACKEND_EXTERNAL,
-			.application = printable_name(busy[i].name),
+			.application = pce_printable_name(busy[i].name),
 		};
 	return count;
 }
@@ -154,7 +154,7 @@ fill_kpi(const PceUsage *usage, PceSlice *slice, PceKpi kpi, double notable)
 		top[place] = (PceDetail){kpi, usage->programs[i].pid, usage->programs[i].name, value};
 	}
 	for (int i = 0; i < ntop; i++)
-		top[i].subject = printable_name(top[i].subject);
+		top[i].subject = pce_printable_name(top[i].subject);
 	slice->ndetails += ntop;
 }
 

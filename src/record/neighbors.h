@@ -16,8 +16,8 @@
 #define PCE_MAX_NEIGHBOR_DETAILS 20
 
 /*
- * Opens the source that perfce.kernel_source allows, with the loader that perfce.loader names.  Never
- * returns NULL.
+ * Opens the source that perfce.kernel_source allows, with the loader that perfce.loader names.
+ * Never returns NULL.
  */
 extern PceThreads *pce_open_kernel_source(void);
 
@@ -36,5 +36,9 @@ extern int pce_neighbors_sample(PceThreads *threads, int64_t ts,
  * slice->details, which must have room.  Does nothing if usage is NULL.
  */
 extern void pce_neighbors_fill(const PceUsage *usage, PceSlice *slice);
+
+/* A copy in printable ASCII, which is text in every encoding: the kernel's names can be any bytes.
+ */
+extern char *pce_printable_name(const char *name);
 
 #endif

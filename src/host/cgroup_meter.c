@@ -1,0 +1,383 @@
+/*
+ * The limits, use and throttling of the calling process's cgroups.
+ *
+ * Files stay open between readings.  The cgroups are looked up afresh when the process has been
+ * moved, and missing files are tried again now and then, as version 2's appear when a controller is
+ * enabled.
+ */
+#include "host/cgroup_meter.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/cgroup.h"
+#include "host/stalls.h"
+#include "host/text.h"
+
+#define MAX_LEVELS 8
+#define RETRY_EVERY_READINGS 5
+#define MEMBERSHIP_SIZE 8192
+
+/* Version 1 writes "no limit" as the largest multiple of the page size. */
+#define UNLIMITED_BYTES 1e18
+
+typedef enum File
+{
+	CPU_QUOTA,
+	CPU_PERIOD,
+	CPU_STAT,
+	MEMORY_MAX,
+	MEMORY_HIGH,
+	MEMORY_USE,
+	MEMORY_STAT,
+	IO_READ_OPS,
+	IO_WRITE_OPS,
+	IO_READ_BYTES,
+	IO_WRITE_BYTES,
+	IO_OPS_DONE,
+	IO_BYTES_DONE,
+	CPU_PRESSURE,
+	MEMORY_PRESSURE,
+	IO_PRESSURE,
+	NUM_FILES
+} File;
+
+/* In version 1 and in version 2, which keeps several figures in one file. */
+static const char *const file_names[NUM_FILES][2] = {
+	[CPU_QUOTA] = {"cpu.cfs_quota_us", "cpu.max"},
+	[CPU_PERIOD] = {"cpu.cfs_period_us", NULL},
+	[CPU_STAT] = {"cpu.stat", "cpu.stat"},
+	[MEMORY_MAX] = {"memory.limit_in_bytes", "memory.max"},
+	[MEMORY_HIGH] = {NULL, "memory.high"},
+	[MEMORY_USE] = {"memory.usage_in_bytes", "memory.current"},
+	[MEMORY_STAT] = {"memory.stat", "memory.stat"},
+	[IO_READ_OPS] = {"blkio.throttle.read_iops_device", "io.max"},
+	[IO_WRITE_OPS] = {"blkio.throttle.write_iops_device", NULL},
+	[IO_READ_BYTES] = {"blkio.throttle.read_bps_device", NULL},
+	[IO_WRITE_BYTES] = {"blkio.throttle.write_bps_device", NULL},
+	[IO_OPS_DONE] = {"blkio.throttle.io_serviced", "io.stat"},
+	[IO_BYTES_DONE] = {"blkio.throttle.io_service_bytes", NULL},
+	[CPU_PRESSURE] = {NULL, "cpu.pressure"},
+	[MEMORY_PRESSURE] = {NULL, "memory.pressure"},
+	[IO_PRESSURE] = {NULL, "io.pressure"},
+};
+
+/* In the order of IO_READ_OPS to IO_WRITE_BYTES. */
+#define IO_KINDS 4
+static const char *const io_limit_keys[IO_KINDS] = {"riops", "wiops", "rbps", "wbps"};
+static const char *const io_done_keys[IO_KINDS] = {"rios", "wios", "rbytes", "wbytes"};
+
+#define NOT_OPENED (-2)
+
+typedef struct Level
+{
+	PceCgroup cgroup;
+	int fds[NUM_FILES];
+	double throttled_periods;
+	double io_done[PCE_MAX_DISKS][IO_KINDS];
+} Level;
+
+/* A cgroup and its ancestors, in that order. */
+typedef struct Chain
+{
+	int nlevels;
+	Level levels[MAX_LEVELS];
+	double pressure_us;
+} Chain;
+
+struct PceCgroupMeter
+{
+	const char *root;
+	const PceDisk *disks;
+	int ndisks;
+	unsigned int nreadings;
+	int membership_fd;
+	char membership[MEMBERSHIP_SIZE];
+	Chain chains[PCE_NUM_CONTROLLERS];
+	PcePaging paging;
+	char text[MEMBERSHIP_SIZE]; /* the file last read */
+};
+
+static int
+level_fd(const PceCgroupMeter *meter, Level *level, File file)
+{
+	const char *name = file_names[file][level->cgroup.version - 1];
+	int *fd = &level->fds[file];
+
+	if (name && (*fd == NOT_OPENED || (*fd < 0 && meter->nreadings % RETRY_EVERY_READINGS == 0)))
+		*fd = pce_open_path("%s%s/%s", meter->root, level->cgroup.directory, name);
+	return *fd;
+}
+
+static const char *
+read_level(PceCgroupMeter *meter, Level *level, File file)
+{
+	pce_reread(level_fd(meter, level, file), meter->text, sizeof(meter->text));
+
+	/* A controller that is disabled and enabled again has new files. */
+	if (meter->text[0] == '\0' && level->cgroup.version == 2 &&
+		meter->nreadings % RETRY_EVERY_READINGS == RETRY_EVERY_READINGS - 1)
+		pce_close(&level->fds[file]);
+	return meter->text;
+}
+
+static void
+close_chain(Chain *chain)
+{
+	for (int i = 0; i < chain->nlevels; i++)
+		for (int file = 0; file < NUM_FILES; file++)
+			pce_close(&chain->levels[i].fds[file]);
+	chain->nlevels = 0;
+	chain->pressure_us = NAN;
+}
+
+static void
+open_chain(PceCgroupMeter *meter, PceController controller)
+{
+	Chain *chain = &meter->chains[controller];
+	PceCgroup cgroup;
+
+	close_chain(chain);
+	for (bool found = pce_cgroup_locate(meter->root, controller, &cgroup);
+		 found && chain->nlevels < MAX_LEVELS; found = pce_cgroup_ascend(&cgroup))
+	{
+		Level *level = &chain->levels[chain->nlevels++];
+
+		level->cgroup = cgroup;
+		for (int file = 0; file < NUM_FILES; file++)
+			level->fds[file] = NOT_OPENED;
+		for (int disk = 0; disk < PCE_MAX_DISKS; disk++)
+			for (int kind = 0; kind < IO_KINDS; kind++)
+				level->io_done[disk][kind] = NAN;
+
+		/* This stands still without a quota, so it is a true baseline whenever one is set. */
+		level->throttled_periods =
+			controller == PCE_CONTROLLER_CPU
+				? pce_keyed_number(read_level(meter, level, CPU_STAT), "nr_throttled")
+				: NAN;
+
+		/* Version 1's I/O limits do not reach a cgroup's children. */
+		if (controller == PCE_CONTROLLER_IO && cgroup.version == 1)
+			break;
+	}
+}
+
+static void
+follow_process(PceCgroupMeter *meter)
+{
+	const char *membership = pce_reread(meter->membership_fd, meter->text, sizeof(meter->text));
+
+	if (strcmp(membership, meter->membership) == 0)
+		return;
+	memcpy(meter->membership, membership, sizeof(meter->membership));
+	for (int controller = 0; controller < PCE_NUM_CONTROLLERS; controller++)
+		open_chain(meter, (PceController) controller);
+	meter->paging = PCE_PAGING_UNKNOWN;
+}
+
+static void
+read_cpu(PceCgroupMeter *meter, PceReadings *readings)
+{
+	Chain *chain = &meter->chains[PCE_CONTROLLER_CPU];
+	const Level *tightest = NULL;
+	double least_cores = INFINITY;
+	double throttled = chain->nlevels > 0 ? 0 : NAN;
+
+	for (Level *level = chain->levels; level < chain->levels + chain->nlevels; level++)
+	{
+		const char *text = read_level(meter, level, CPU_QUOTA);
+		double quota_us = pce_number(text);
+		double period_us;
+		double periods;
+
+		if (isnan(quota_us))
+			continue;
+		period_us = pce_number(level->cgroup.version == 2 ? pce_skip_words(text, 1)
+														  : read_level(meter, level, CPU_PERIOD));
+		periods = pce_rise(&level->throttled_periods,
+						   pce_keyed_number(read_level(meter, level, CPU_STAT), "nr_throttled"));
+		throttled = fmax(throttled, pce_share(periods * period_us, readings->seconds * 1e6));
+		if (quota_us / period_us < least_cores)
+		{
+			least_cores = quota_us / period_us;
+			tightest = level;
+		}
+	}
+	readings->kpis[PCE_KPI_CPU_THROTTLED] = throttled;
+	if (tightest == NULL)
+		return;
+	readings->kpis[PCE_KPI_CPU_QUOTA] = fmin(readings->kpis[PCE_KPI_CPU_QUOTA], least_cores);
+	pce_add_reading_detail(readings, PCE_KPI_CPU_QUOTA, tightest->cgroup.name, least_cores);
+}
+
+static void
+read_memory(PceCgroupMeter *meter, PceReadings *readings)
+{
+	Chain *chain = &meter->chains[PCE_CONTROLLER_MEMORY];
+	Level *own = chain->levels;
+	Level *tightest = own;
+	double least_bytes = UNLIMITED_BYTES;
+	double used_bytes;
+
+	if (chain->nlevels == 0)
+		return;
+	for (Level *level = own; level < own + chain->nlevels; level++)
+	{
+		double max_bytes = pce_number(read_level(meter, level, MEMORY_MAX));
+		double bytes = fmin(max_bytes, pce_number(read_level(meter, level, MEMORY_HIGH)));
+
+		if (bytes < least_bytes)
+		{
+			least_bytes = bytes;
+			tightest = level;
+		}
+	}
+	if (least_bytes < UNLIMITED_BYTES)
+	{
+		readings->kpis[PCE_KPI_MEMORY_LIMIT] =
+			fmin(readings->kpis[PCE_KPI_MEMORY_LIMIT], least_bytes);
+		pce_add_reading_detail(readings, PCE_KPI_MEMORY_LIMIT, tightest->cgroup.name, least_bytes);
+	}
+
+	/* An ancestor's limit is used up by all its children. */
+	used_bytes = pce_number(read_level(meter, tightest, MEMORY_USE));
+	if (!isnan(used_bytes))
+		readings->kpis[PCE_KPI_MEMORY_USED] = used_bytes;
+	pce_parse_paging(read_level(meter, own, MEMORY_STAT), own->cgroup.version == 1 ? "total_" : "",
+					 &meter->paging, readings);
+}
+
+/* Version 1 has a line for each direction: "8:0 Read 17". */
+static double
+v1_io_done(const char *text, const char *disk, const char *direction)
+{
+	for (const char *line = pce_keyed_line(text, disk); *line;
+		 line = pce_keyed_line(pce_next_line(line), disk))
+		if (strncmp(line, direction, strlen(direction)) == 0)
+			return pce_number(pce_skip_words(line, 1));
+	return NAN;
+}
+
+static void
+read_io_limits(PceCgroupMeter *meter, Level *level, double limits[PCE_MAX_DISKS][IO_KINDS])
+{
+	bool is_v2 = level->cgroup.version == 2;
+
+	for (int kind = 0; kind < IO_KINDS; kind++)
+	{
+		if (!is_v2 || kind == 0)
+			read_level(meter, level, (File) (IO_READ_OPS + kind));
+		for (int disk = 0; disk < meter->ndisks; disk++)
+		{
+			const char *line = pce_keyed_line(meter->text, meter->disks[disk].number);
+
+			limits[disk][kind] =
+				is_v2 ? pce_assigned_number(line, io_limit_keys[kind]) : pce_number(line);
+		}
+	}
+}
+
+static double
+read_io_done(PceCgroupMeter *meter, Level *level, const char *disk, int kind)
+{
+	if (level->cgroup.version == 2)
+		return pce_assigned_number(pce_keyed_line(read_level(meter, level, IO_OPS_DONE), disk),
+								   io_done_keys[kind]);
+	return v1_io_done(read_level(meter, level, kind < 2 ? IO_OPS_DONE : IO_BYTES_DONE), disk,
+					  kind % 2 == 0 ? "Read" : "Write");
+}
+
+/* Sets the KPI to the least, or else the greatest, of the disks' figures; 0 if none has one. */
+static void
+report_by_disk(const PceCgroupMeter *meter, PceReadings *readings, PceKpi kpi, const double *values,
+			   double (*pick)(double, double))
+{
+	double picked = NAN;
+
+	for (int disk = 0; disk < meter->ndisks; disk++)
+	{
+		picked = pick(picked, values[disk]);
+		pce_add_reading_detail(readings, kpi, meter->disks[disk].name, values[disk]);
+	}
+	readings->kpis[kpi] = isnan(picked) ? 0 : picked;
+}
+
+static void
+read_io(PceCgroupMeter *meter, PceReadings *readings)
+{
+	Chain *chain = &meter->chains[PCE_CONTROLLER_IO];
+	double least_ops[PCE_MAX_DISKS];
+	double least_bytes[PCE_MAX_DISKS];
+	double most_used[PCE_MAX_DISKS];
+
+	for (int disk = 0; disk < PCE_MAX_DISKS; disk++)
+		least_ops[disk] = least_bytes[disk] = most_used[disk] = NAN;
+	for (Level *level = chain->levels; level < chain->levels + chain->nlevels; level++)
+	{
+		double limits[PCE_MAX_DISKS][IO_KINDS];
+
+		read_io_limits(meter, level, limits);
+		for (int disk = 0; disk < meter->ndisks; disk++)
+			for (int kind = 0; kind < IO_KINDS; kind++)
+			{
+				double limit = limits[disk][kind];
+				double *least = kind < 2 ? &least_ops[disk] : &least_bytes[disk];
+				double done = isnan(limit)
+								  ? NAN
+								  : read_io_done(meter, level, meter->disks[disk].number, kind);
+				double rise = pce_rise(&level->io_done[disk][kind], done);
+
+				*least = fmin(*least, limit);
+				most_used[disk] = fmax(most_used[disk], pce_share(rise, limit * readings->seconds));
+			}
+	}
+	report_by_disk(meter, readings, PCE_KPI_IO_LIMIT_OPS, least_ops, fmin);
+	report_by_disk(meter, readings, PCE_KPI_IO_LIMIT_BYTES, least_bytes, fmin);
+	report_by_disk(meter, readings, PCE_KPI_IO_LIMIT_USED, most_used, fmax);
+}
+
+static void
+read_pressure(PceCgroupMeter *meter, PceController controller, File file, PceKpi kpi,
+			  PceReadings *readings)
+{
+	Chain *chain = &meter->chains[controller];
+
+	if (chain->nlevels > 0)
+		pce_read_pressure(level_fd(meter, chain->levels, file), &chain->pressure_us, kpi, readings);
+}
+
+void
+pce_cgroup_meter_read(PceCgroupMeter *meter, PceReadings *readings)
+{
+	meter->nreadings++;
+	follow_process(meter);
+	read_cpu(meter, readings);
+	read_memory(meter, readings);
+	read_io(meter, readings);
+	read_pressure(meter, PCE_CONTROLLER_CPU, CPU_PRESSURE, PCE_KPI_CPU_PRESSURE, readings);
+	read_pressure(meter, PCE_CONTROLLER_MEMORY, MEMORY_PRESSURE, PCE_KPI_MEMORY_PRESSURE, readings);
+	read_pressure(meter, PCE_CONTROLLER_IO, IO_PRESSURE, PCE_KPI_IO_PRESSURE, readings);
+}
+
+PceCgroupMeter *
+pce_cgroup_meter_open(const char *root, const PceDisk *disks, int ndisks)
+{
+	PceCgroupMeter *meter = calloc(1, sizeof(*meter));
+
+	if (meter == NULL)
+		return NULL;
+	meter->root = root;
+	meter->disks = disks;
+	meter->ndisks = ndisks;
+	meter->membership_fd = pce_open_path("%s/proc/self/cgroup", root);
+	return meter;
+}
+
+void
+pce_cgroup_meter_close(PceCgroupMeter *meter)
+{
+	for (int controller = 0; controller < PCE_NUM_CONTROLLERS; controller++)
+		close_chain(&meter->chains[controller]);
+	pce_close(&meter->membership_fd);
+	free(meter);
+}

@@ -1,0 +1,25 @@
+/*
+ * The limits, use and throttling of the calling process's cgroups.
+ *
+ * The tightest limit among a cgroup's ancestors counts.  Limits may change at any time, and the
+ * process may be moved.
+ */
+#ifndef PCE_HOST_CGROUP_METER_H
+#define PCE_HOST_CGROUP_METER_H
+
+#include "host/disks.h"
+#include "host/readings.h"
+
+typedef struct PceCgroupMeter PceCgroupMeter;
+
+/* Keeps the pointers.  NULL if memory is short. */
+extern PceCgroupMeter *pce_cgroup_meter_open(const char *root, const PceDisk *disks, int ndisks);
+extern void pce_cgroup_meter_close(PceCgroupMeter *meter);
+
+/*
+ * Lowers cpu_quota and memory_limit, which the caller has set to the host's size, and sets the
+ * other limits.  Sets pressure and paging where the cgroup keeps its own count of them.
+ */
+extern void pce_cgroup_meter_read(PceCgroupMeter *meter, PceReadings *readings);
+
+#endif

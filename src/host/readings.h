@@ -1,0 +1,58 @@
+/*
+ * One second's KPIs of the host, as its readers gather them.
+ */
+#ifndef PCE_HOST_READINGS_H
+#define PCE_HOST_READINGS_H
+
+#include <math.h>
+
+#include "record/slice.h"
+
+#define PCE_MAX_DISKS 4
+#define PCE_MAX_READING_DETAILS (5 * PCE_MAX_DISKS + 2)
+
+typedef struct PceReadings
+{
+	double seconds;			   /* since the last readings; NaN the first time */
+	double kpis[PCE_NUM_KPIS]; /* NaN where unknown */
+	int ndetails;
+	PceDetail details[PCE_MAX_READING_DETAILS]; /* their subjects belong to the readers */
+} PceReadings;
+
+static inline void
+pce_add_reading_detail(PceReadings *readings, PceKpi kpi, const char *subject, double value)
+{
+	if (!isnan(value) && readings->ndetails < PCE_MAX_READING_DETAILS)
+		readings->details[readings->ndetails++] = (PceDetail){kpi, 0, subject, value};
+}
+
+/* How far a counter has risen, remembering it; NaN if either reading is unknown, or it was reset.
+ */
+static inline double
+pce_rise(double *last, double now)
+{
+	double rise = now - *last;
+
+	*last = now;
+	return rise >= 0 ? rise : NAN;
+}
+
+/* A sum in which unknown terms are left out; NaN only if both are unknown. */
+static inline double
+pce_sum_known(double a, double b)
+{
+	if (isnan(a) || isnan(b))
+		return isnan(a) ? b : a;
+	return a + b;
+}
+
+/* Counters and the clock are not read at the same instant, so a share can come out above 1. */
+static inline double
+pce_share(double part, double whole)
+{
+	double share = part / whole;
+
+	return share > 1 ? 1 : share;
+}
+
+#endif
