@@ -30,7 +30,7 @@
 
 #if PG_VERSION_NUM >= 170000
 #define PCE_NUM_STATUS_ENTRIES (MaxBackends + NUM_AUXILIARY_PROCS)
-#define pce_status_index(proc) ((int) ((proc) - ProcGlobal->allProcs))
+#define pce_status_index(proc) ((int) ((proc) -ProcGlobal->allProcs))
 #define pce_timed_checkpoints(stats) ((stats)->num_timed)
 #define PCE_WAIT_EVENT_SENDER_IDLE WAIT_EVENT_WAL_SENDER_WAIT_FOR_WAL
 #define pce_next_xid() XidFromFullTransactionId(TransamVariables->nextXid)
@@ -53,6 +53,24 @@
 
 /* The lock manager's lists are SHM_QUEUEs in 15, which are laid out as the dlists of 16 are. */
 #define pce_lock_list(list) ((dlist_head *) (list))
-#define pce_lock_list_member(type, link, node) ((type *) ((char *) (node) - offsetof(type, link)))
+#define pce_lock_list_member(type, link, node) ((type *) ((char *) (node) -offsetof(type, link)))
+
+/* pce_guc_extra() allocates for a check hook.  Local backend statuses are numbered from 1. */
+#if PG_VERSION_NUM >= 160000
+#define pce_guc_extra(size) guc_malloc(LOG, size)
+#define pce_local_backend_status pgstat_get_local_beentry_by_index
+#else
+#define pce_guc_extra(size) malloc(size)
+#define pce_local_backend_status pgstat_fetch_stat_local_beentry
+#endif
+
+/* Runs a top-level portal to its end. */
+#if PG_VERSION_NUM >= 180000
+#define pce_portal_run(portal, to, completion)                                                     \
+	PortalRun(portal, FETCH_ALL, true, to, to, completion)
+#else
+#define pce_portal_run(portal, to, completion)                                                     \
+	PortalRun(portal, FETCH_ALL, true, true, to, to, completion)
+#endif
 
 #endif
