@@ -1,0 +1,344 @@
+/*
+ * The machine's and the cgroups' KPIs, read from fixture files that the tests write and then change.
+ */
+#include <ftw.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "host/cgroup.h"
+#include "host/machine.h"
+
+#define V2_MOUNTS                                                                                  \
+	"22 1 8:2 / / rw - ext4 /dev/sda2 rw\n"                                                        \
+	"30 22 0:26 / /sys/fs/cgroup rw,nosuid shared:4 master:1 - cgroup2 cgroup2 rw,nsdelegate\n"
+#define V1_MOUNTS                                                                                  \
+	"31 30 0:27 / /cg/cpuset rw - cgroup cgroup rw,cpuset\n"                                       \
+	"32 30 0:28 / /cg/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct\n"                             \
+	"33 30 0:29 / /cg/memory rw - cgroup cgroup rw,memory\n"                                       \
+	"34 30 0:30 / /cg/blkio rw - cgroup cgroup rw,blkio\n"                                         \
+	"35 30 0:31 / /cg/unified rw - cgroup2 cgroup2 rw\n"
+#define SLICE "sys/fs/cgroup/db.slice/"
+#define UNIT SLICE "pg.service/"
+
+#define KPI(name) (readings->kpis[PCE_KPI_##name])
+#define CHECK_KPI(name, want) CHECK_NEAR(KPI(name), want, 1e-9)
+
+static const PceDisk sda = {"8:0", "sda"};
+static char root[64];
+static PceMachine *machine;
+static const PceReadings *readings;
+static double now;
+
+static void
+put(const char *name, const char *text)
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	(void) snprintf(path, sizeof(path), "%s/%s", root, name);
+	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
+	{
+		*slash = '\0';
+		mkdir(path, 0700);
+		*slash = '/';
+	}
+	file = fopen(path, "w");
+	CHECK(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+static void
+begin(void)
+{
+	(void) snprintf(root, sizeof(root), "/tmp/perfce-fixture-XXXXXX");
+	CHECK(mkdtemp(root) != NULL);
+}
+
+static void
+read_after(double seconds)
+{
+	const PceDisk disks[] = {sda, sda};
+
+	if (machine == NULL)
+		machine = pce_machine_open(root, disks, 2);
+	now += seconds;
+	readings = pce_machine_read(machine, now);
+}
+
+static int
+remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+	return remove(path);
+}
+
+static void
+end(void)
+{
+	if (machine)
+		pce_machine_close(machine);
+	machine = NULL;
+	CHECK_INT(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+}
+
+static const char *
+subject_of(PceKpi kpi)
+{
+	for (int i = 0; i < readings->ndetails; i++)
+		if (readings->details[i].kpi == kpi)
+			return readings->details[i].subject;
+	return NULL;
+}
+
+static void
+put_quiet_host(void)
+{
+	put("proc/stat", "cpu  100 0 50 800 50 0 0 0 70 0\ncpu0 1 1 1 1 1 1 1 1 0 0\n");
+	put("proc/meminfo", "MemTotal:  8000000 kB\nMemFree:  1000000 kB\nMemAvailable: 5000000 kB\n");
+	put("proc/vmstat", "workingset_refault_anon 1\nworkingset_refault_file 9\npgmajfault 5\n"
+					   "pgscan_kswapd 1\npgscan_direct 1\npgscan_anon 10\npgscan_file 10\n");
+	put("proc/pressure/io", "some avg10=0.00 total=1000\nfull avg10=0.00 total=7\n");
+	put("proc/net/dev", "Inter-| Receive\n face |bytes\n"
+						"    lo: 10 1 0 0 0 0 0 0 10 1 0 0 0 0 0 0\n"
+						"  eth0:100 1 0 0 0 0 0 0 200 1 0 0 0 0 0 0\n");
+	put("proc/net/snmp", "Ip: A\nIp: 1\nTcp: MaxConn RetransSegs InErrs\nTcp: -1 4 0\n");
+	put("sys/dev/block/8:0/stat", "  10 0 80 10  20 0 160 20  0 100 200 0 0 0 0\n");
+}
+
+static void
+host_counters_become_rates(void)
+{
+	begin();
+	put_quiet_host();
+	read_after(1);
+	CHECK(isnan(KPI(CPU_BUSY)) && isnan(KPI(DISK_READS)) && isnan(KPI(NET_SENT)));
+	CHECK_KPI(MEMORY_AVAILABLE, 5000000 * 1024.0);
+	CHECK_KPI(MEMORY_LIMIT, 8000000 * 1024.0);
+	CHECK_KPI(MEMORY_USED, 7000000 * 1024.0);
+	CHECK_KPI(CPU_QUOTA, KPI(CPU_COUNT));
+
+	put("proc/stat", "cpu  200 0 100 950 100 0 0 50 170 0\n");
+	put("proc/vmstat", "workingset_refault_anon 11\nworkingset_refault_file 199\npgmajfault 25\n"
+					   "pgscan_kswapd 1\npgscan_direct 1\npgscan_anon 10\npgscan_file 610\n");
+	put("proc/pressure/io", "some avg10=0.00 total=501000\nfull avg10=0.00 total=7\n");
+	put("proc/net/dev", "    lo: 30 1 0 0 0 0 0 0 30 1 0 0 0 0 0 0\n"
+						"  eth0:300 1 0 0 0 0 0 0 1200 1 0 0 0 0 0 0\n");
+	put("proc/net/snmp", "Tcp: MaxConn RetransSegs InErrs\nTcp: -1 10 0\n");
+	put("sys/dev/block/8:0/stat", "30 0 240 50 80 0 960 380 2 600 3200 0 0 0 0\n");
+	read_after(2);
+	CHECK_KPI(CPU_BUSY, 0.5);
+	CHECK_KPI(CPU_STEAL, 25.0 / (double) sysconf(_SC_CLK_TCK));
+	CHECK_KPI(MEMORY_REFAULTS, 100);
+	CHECK_KPI(MEMORY_RECLAIM, 300);
+	CHECK_KPI(MAJOR_FAULTS, 10);
+	CHECK_KPI(IO_PRESSURE, 0.25);
+	CHECK(isnan(KPI(CPU_PRESSURE)));
+	CHECK_KPI(NET_RECEIVED, 110);
+	CHECK_KPI(NET_SENT, 510);
+	CHECK_KPI(NET_RETRANSMITS, 3);
+
+	/* The disk is under both the data and the WAL, and counts once. */
+	CHECK_KPI(DISK_READS, 10);
+	CHECK_KPI(DISK_WRITES, 30);
+	CHECK_KPI(DISK_READ_BYTES, 80 * 512);
+	CHECK_KPI(DISK_WRITE_BYTES, 400 * 512);
+	CHECK_KPI(DISK_LATENCY, 5);
+	CHECK_KPI(DISK_BUSY, 0.25);
+	CHECK_KPI(DISK_QUEUE, 1.5);
+	CHECK_STR(subject_of(PCE_KPI_DISK_LATENCY), "sda");
+
+	/* An interface that goes away takes its counters with it. */
+	put("proc/net/dev", "    lo: 30 1 0 0 0 0 0 0 30 1 0 0 0 0 0 0\n");
+	read_after(1);
+	CHECK(isnan(KPI(NET_SENT)) && isnan(KPI(DISK_LATENCY)));
+	CHECK_KPI(DISK_READS, 0);
+	end();
+}
+
+static void
+missing_files_are_unknown_not_zero(void)
+{
+	begin();
+	read_after(1);
+	read_after(1);
+	CHECK(isnan(KPI(CPU_BUSY)) && isnan(KPI(CPU_THROTTLED)) && isnan(KPI(MEMORY_USED)));
+	CHECK(isnan(KPI(DISK_BUSY)) && isnan(KPI(MAJOR_FAULTS)) && isnan(KPI(NET_RECEIVED)));
+	CHECK_INT(readings->ndetails, 0);
+	end();
+}
+
+static void
+put_v2_service(void)
+{
+	put_quiet_host();
+	put("proc/self/mountinfo", V2_MOUNTS);
+	put("proc/self/cgroup", "0::/db.slice/pg.service\n");
+	put(UNIT "cpu.max", "max 100000\n");
+	put(UNIT "cpu.stat", "usage_usec 5\nnr_periods 0\nnr_throttled 0\n");
+}
+
+static void
+v2_tightest_ancestor_counts(void)
+{
+	begin();
+	put_v2_service();
+	put(UNIT "cpu.max", "80000 100000\n");
+	put(SLICE "cpu.max", "10000 50000\n");
+	put(SLICE "cpu.stat", "nr_periods 100\nnr_throttled 40\n");
+	put(UNIT "memory.max", "900000000\n");
+	put(UNIT "memory.current", "100\n");
+	put(UNIT "memory.stat", "pgscan_kswapd 3\npgscan 10\nworkingset_refault_anon 0\n"
+							"workingset_refault_file 0\npgmajfault 0\n");
+	put(SLICE "memory.max", "max\n");
+	put(SLICE "memory.high", "500000000\n");
+	put(SLICE "memory.current", "400000000\n");
+	put(UNIT "io.max", "8:16 rbps=1 wbps=1 riops=1 wiops=1\n"
+					   "8:0 rbps=max wbps=2000000 riops=500 wiops=max\n");
+	put(SLICE "io.max", "8:0 rbps=max wbps=max riops=max wiops=100\n");
+	put(SLICE "io.stat", "8:0 rbytes=0 wbytes=0 rios=0 wios=1000 dbytes=0 dios=0\n");
+	put(UNIT "io.pressure", "some avg10=0.00 total=0\n");
+	read_after(1);
+
+	put(SLICE "cpu.stat", "nr_periods 120\nnr_throttled 55\n");
+	put(SLICE "io.stat", "8:0 rbytes=0 wbytes=0 rios=0 wios=1090 dbytes=0 dios=0\n");
+	put(UNIT "memory.stat", "pgscan_kswapd 3\npgscan 80\nworkingset_refault_anon 2\n"
+							"workingset_refault_file 40\npgmajfault 6\n");
+	put(UNIT "io.pressure", "some avg10=0.00 total=600000\n");
+	read_after(1);
+	CHECK_KPI(CPU_QUOTA, 0.2);
+	CHECK_STR(subject_of(PCE_KPI_CPU_QUOTA), "/db.slice");
+	CHECK_KPI(CPU_THROTTLED, 0.75);
+	CHECK_KPI(MEMORY_LIMIT, 5e8);
+	CHECK_KPI(MEMORY_USED, 4e8);
+	CHECK_STR(subject_of(PCE_KPI_MEMORY_LIMIT), "/db.slice");
+	CHECK_KPI(MEMORY_REFAULTS, 42);
+	CHECK_KPI(MEMORY_RECLAIM, 70);
+	CHECK_KPI(MAJOR_FAULTS, 6);
+	CHECK_KPI(IO_LIMIT_OPS, 100);
+	CHECK_KPI(IO_LIMIT_BYTES, 2e6);
+	CHECK_KPI(IO_LIMIT_USED, 0.9);
+	CHECK_STR(subject_of(PCE_KPI_IO_LIMIT_OPS), "sda");
+	CHECK_KPI(IO_PRESSURE, 0.6);
+	end();
+}
+
+static void
+limits_and_membership_may_change(void)
+{
+	begin();
+	put_v2_service();
+	read_after(1);
+	read_after(1);
+	CHECK_KPI(CPU_THROTTLED, 0);
+	CHECK_KPI(IO_LIMIT_OPS, 0);
+	CHECK(subject_of(PCE_KPI_CPU_QUOTA) == NULL);
+
+	put(UNIT "cpu.max", "50000 100000\n");
+	put(UNIT "cpu.stat", "nr_throttled 4\n");
+	read_after(1);
+	CHECK_KPI(CPU_QUOTA, 0.5);
+	CHECK_KPI(CPU_THROTTLED, 0.4);
+
+	/* The file appears when the controller is enabled. */
+	put(UNIT "io.max", "8:0 rbps=max wbps=max riops=max wiops=60\n");
+	for (int i = 0; i < 5; i++)
+		read_after(1);
+	CHECK_KPI(IO_LIMIT_OPS, 60);
+
+	put("sys/fs/cgroup/other/cpu.max", "25000 100000\n");
+	put("sys/fs/cgroup/other/cpu.stat", "nr_throttled 90000\n");
+	put("proc/self/cgroup", "0::/other\n");
+	read_after(1);
+	CHECK_KPI(CPU_QUOTA, 0.25);
+	CHECK_KPI(CPU_THROTTLED, 0);
+	CHECK_KPI(IO_LIMIT_OPS, 0);
+	end();
+}
+
+static void
+v1_limits(void)
+{
+	begin();
+	put_quiet_host();
+	put("proc/self/mountinfo", V1_MOUNTS);
+	put("proc/self/cgroup", "5:cpuset:/x\n4:blkio:/a/b\n3:memory:/a/b\n2:cpu,cpuacct:/a/b\n0::/\n");
+	put("cg/cpu,cpuacct/a/b/cpu.cfs_quota_us", "-1\n");
+	put("cg/cpu,cpuacct/a/cpu.cfs_quota_us", "8000\n");
+	put("cg/cpu,cpuacct/a/cpu.cfs_period_us", "100000\n");
+	put("cg/cpu,cpuacct/a/cpu.stat", "nr_throttled 0\n");
+	put("cg/memory/a/b/memory.limit_in_bytes", "9223372036854771712\n");
+	put("cg/memory/a/b/memory.usage_in_bytes", "12345\n");
+	put("cg/memory/a/b/memory.stat", "workingset_refault 0\ntotal_workingset_refault 5\n");
+	put("cg/blkio/a/b/blkio.throttle.write_iops_device", "8:0 60\n");
+	put("cg/blkio/a/b/blkio.throttle.io_serviced", "8:0 Read 7\n8:0 Write 100\nTotal 107\n");
+	put("cg/blkio/a/blkio.throttle.write_iops_device", "8:0 1\n");
+	read_after(1);
+
+	put("cg/cpu,cpuacct/a/cpu.stat", "nr_throttled 11\n");
+	put("cg/memory/a/b/memory.stat", "workingset_refault 0\ntotal_workingset_refault 25\n");
+	put("cg/blkio/a/b/blkio.throttle.io_serviced", "8:0 Read 907\n8:0 Write 130\nTotal 1037\n");
+	read_after(1);
+	CHECK_KPI(CPU_QUOTA, 0.08);
+	CHECK_KPI(CPU_THROTTLED, 1);
+	CHECK_KPI(MEMORY_LIMIT, 8000000 * 1024.0);
+	CHECK(subject_of(PCE_KPI_MEMORY_LIMIT) == NULL);
+	CHECK_KPI(MEMORY_USED, 12345);
+	CHECK_KPI(MEMORY_REFAULTS, 20);
+	CHECK_KPI(MEMORY_RECLAIM, 0);
+	CHECK_KPI(IO_LIMIT_OPS, 60);
+	CHECK_KPI(IO_LIMIT_USED, 0.5);
+	end();
+}
+
+static void
+cgroups_inside_containers(void)
+{
+	const char *subtree = "1 0 0:1 /docker/ab /sys/fs/my\\040cpu ro - cgroup cgroup rw,cpu\n";
+	PceCgroup cgroup;
+
+	CHECK(pce_cgroup_resolve("1:cpu:/docker/ab/db\n", subtree, PCE_CONTROLLER_CPU, &cgroup));
+	CHECK_STR(cgroup.directory, "/sys/fs/my cpu/db");
+	CHECK(pce_cgroup_ascend(&cgroup));
+	CHECK_STR(cgroup.name, "/docker/ab");
+	CHECK(!pce_cgroup_ascend(&cgroup));
+	CHECK(!pce_cgroup_resolve("1:cpu:/docker/abc\n", subtree, PCE_CONTROLLER_CPU, &cgroup));
+
+	CHECK(pce_cgroup_resolve("0::/\n", V2_MOUNTS, PCE_CONTROLLER_IO, &cgroup));
+	CHECK_STR(cgroup.directory, "/sys/fs/cgroup");
+	CHECK_INT(cgroup.version, 2);
+	CHECK(!pce_cgroup_resolve("0::/../out\n", V2_MOUNTS, PCE_CONTROLLER_IO, &cgroup));
+}
+
+static void
+partition_leads_to_its_disk(void)
+{
+	char link[PATH_MAX];
+	PceDisk disk;
+
+	begin();
+	put("sys/block/nvme0n1/dev", "259:0\n");
+	put("sys/block/nvme0n1/nvme0n1p2/partition", "2\n");
+	put("sys/dev/block/placeholder", "");
+	(void) snprintf(link, sizeof(link), "%s/sys/dev/block/259:2", root);
+	CHECK_INT(symlink("../../block/nvme0n1/nvme0n1p2", link), 0);
+	CHECK(pce_disk_by_number(root, 259, 2, &disk));
+	CHECK_STR(disk.number, "259:0");
+	CHECK_STR(disk.name, "nvme0n1");
+	CHECK(!pce_disk_by_number(root, 1, 1, &disk));
+	CHECK(!pce_disk_under("/proc", &disk));
+	end();
+}
+
+int
+main(void)
+{
+	RUN(host_counters_become_rates);
+	RUN(missing_files_are_unknown_not_zero);
+	RUN(v2_tightest_ancestor_counts);
+	RUN(limits_and_membership_may_change);
+	RUN(v1_limits);
+	RUN(cgroups_inside_containers);
+	RUN(partition_leads_to_its_disk);
+	return check_done();
+}
