@@ -89,6 +89,7 @@ only_value(void *map)
 	return bpf_map_lookup_elem(map, &key);
 }
 
+/* "pid" must come from BPF_CORE_READ: older verifiers refuse this sum on a pointer that they track. */
 static __always_inline struct upid *
 upid_at(struct pid *pid, unsigned int level)
 {
@@ -100,10 +101,10 @@ upid_at(struct pid *pid, unsigned int level)
 static __always_inline int
 visible_tid(struct task_struct *task)
 {
-	struct pid *pid = task->thread_pid;
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	struct upid *upid = upid_at(pid, namespace_level);
 
-	if (!pid || pid->level < namespace_level || BPF_CORE_READ(upid, ns) != namespace)
+	if (!pid || BPF_CORE_READ(pid, level) < namespace_level || BPF_CORE_READ(upid, ns) != namespace)
 		return 0;
 	return BPF_CORE_READ(upid, nr);
 }
@@ -112,11 +113,12 @@ static __always_inline void
 adopt_reader(void)
 {
 	struct task_struct *reader = bpf_get_current_task_btf();
-	struct pid *pid = reader->thread_pid;
-	struct upid *upid = upid_at(pid, pid->level);
+	struct pid *pid = BPF_CORE_READ(reader, thread_pid);
+	unsigned int level = BPF_CORE_READ(pid, level);
+	struct upid *upid = upid_at(pid, level);
 
 	postmaster_tgid = reader->real_parent->tgid;
-	namespace_level = pid->level;
+	namespace_level = level;
 	namespace = BPF_CORE_READ(upid, ns);
 }
 

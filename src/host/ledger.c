@@ -269,7 +269,7 @@ pce_ledger_note(PceLedger *ledger, const PceSighting *thread)
 }
 
 void
-pce_ledger_refresh_memory(PceLedger *ledger, const char *proc)
+pce_ledger_refresh_memory(PceLedger *ledger)
 {
 	uint64_t page_bytes = sysconf(_SC_PAGESIZE);
 	int reads = 0;
@@ -284,7 +284,7 @@ pce_ledger_refresh_memory(PceLedger *ledger, const char *proc)
 		thread = (Thread *) ledger->threads.items + ledger->resident_cursor;
 		if (!thread->leads_program || !thread->memory_stale)
 			continue;
-		pce_read_path(statm, sizeof(statm), "%s/%d/statm", proc, thread->tid);
+		pce_read_path(statm, sizeof(statm), "/proc/%d/statm", thread->tid);
 		resident_bytes = pce_integer(pce_skip_words(statm, 1)) * page_bytes;
 		thread->shared_bytes = pce_integer(pce_skip_words(statm, 2)) * page_bytes;
 		thread->private_bytes =

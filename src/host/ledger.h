@@ -63,9 +63,9 @@ extern void pce_ledger_note(PceLedger *ledger, const PceSighting *thread);
 /* Charges an amount to the thread's process or program. */
 extern void pce_ledger_charge(PceLedger *ledger, const PceSighting *thread, PceCounters used);
 
-/* Reads the memory of a few neighbours, from under that directory: those that ran since their last.
+/* Reads the memory of a few neighbours from /proc: those that ran since their last.
  */
-extern void pce_ledger_refresh_memory(PceLedger *ledger, const char *proc);
+extern void pce_ledger_refresh_memory(PceLedger *ledger);
 
 /* As in threads.h.  The interval ends at the last walk. */
 extern const PceUsage *pce_ledger_take_usage(PceLedger *ledger);

@@ -190,6 +190,6 @@ pce_threads_take_usage(PceThreads *threads)
 	if (now - ledger->walked_at > MAX_USAGE_AGE_S || ledger->walked_at <= ledger->interval_began_at)
 		walk(threads, now, NULL, 0);
 	if (threads->proc_is_usable)
-		pce_ledger_refresh_memory(ledger, "/proc");
+		pce_ledger_refresh_memory(ledger);
 	return pce_ledger_take_usage(ledger);
 }
