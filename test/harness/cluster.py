@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -49,6 +50,8 @@ class Cluster:
     cgroup     whether the server gets a Cgroup of its own, as `self.cgroup`
     keep       whether it stays up after this process has ended
     parent     where its directory is made
+
+    $SERVER_WRAPPER is a command that every server is started through, as by `make test-asan`.
     """
 
     def __init__(self, settings: Optional[Settings] = None, *, extension: bool = True,
@@ -97,7 +100,8 @@ class Cluster:
         return self
 
     def _server_command(self) -> list[str]:
-        command = [str(self.install.program("postgres")), "-D", str(self.data)]
+        command = [*shlex.split(os.environ.get("SERVER_WRAPPER", "")),
+                   str(self.install.program("postgres")), "-D", str(self.data)]
         # The signal follows the starting thread's end, so only the main thread may ask for it.
         if not self.keep and threading.current_thread() is threading.main_thread():
             command = ["setpriv", "--pdeathsig=QUIT", *command]

@@ -40,7 +40,8 @@ class Install:
 
     def _default_root(self, version: str) -> Path:
         # Not in the checkout, which the server's user may be unable to reach.
-        key = hashlib.sha256(f"{REPOSITORY} {version} {self._originals}".encode()).hexdigest()
+        build = (REPOSITORY, version, self._originals, os.environ.get("COPT"))
+        key = hashlib.sha256(repr(build).encode()).hexdigest()
         return Path(tempfile.gettempdir()) / f"perfce-stage-{os.geteuid()}-{key[:10]}"
 
     def program(self, name: str) -> Path:
