@@ -89,7 +89,8 @@ only_value(void *map)
 	return bpf_map_lookup_elem(map, &key);
 }
 
-/* "pid" must come from BPF_CORE_READ: older verifiers refuse this sum on a pointer that they track. */
+/* "pid" must come from BPF_CORE_READ: older verifiers refuse this sum on a pointer that they track.
+ */
 static __always_inline struct upid *
 upid_at(struct pid *pid, unsigned int level)
 {
@@ -248,7 +249,7 @@ read_file(struct task_struct *task, __u32 fd, struct pce_bpf_detail *detail)
 
 	if (fd >= BPF_CORE_READ(table, max_fds))
 		return;
-	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+	bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
 	if (!file)
 		return;
 	detail->fd = (__s32) fd;

@@ -10,9 +10,10 @@
 #define PCE_MAX_HOST_DETAILS 40
 
 /*
- * Each second: sets the KPIs from cpu_count to net_retransmits, except cpu_postgres, cpu_backends and
- * the neighbours'.  Leaves alone those that cannot be read, and rates on the first call.  Appends
- * details to slice->details, which must have room; their strings are in the current memory context.
+ * Each second: sets the KPIs from cpu_count to net_retransmits, except cpu_postgres, cpu_backends
+ * and the neighbours'.  Leaves alone those that cannot be read, and rates on the first call.
+ * Appends details to slice->details, which must have room; their strings are in the current memory
+ * context.
  */
 extern void pce_host_kpis_fill(PceSlice *slice);
 

@@ -1,5 +1,6 @@
 /*
- * The machine's and the cgroups' KPIs, read from fixture files that the tests write and then change.
+ * The machine's and the cgroups' KPIs, read from fixture files that the tests write and then
+ * change.
  */
 #include <ftw.h>
 #include <limits.h>

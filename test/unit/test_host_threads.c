@@ -154,8 +154,8 @@ stat_survives_odd_names(void)
 {
 	PceProcStat stat;
 
-	CHECK(pce_parse_proc_stat("7 (a) R 1 (\n) D 42 7 7 0 -1 4194560 1 2 3 4 50 60 700 80 20 0 9 0 5",
-							  &stat));
+	CHECK(pce_parse_proc_stat(
+		"7 (a) R 1 (\n) D 42 7 7 0 -1 4194560 1 2 3 4 50 60 700 80 20 0 9 0 5", &stat));
 	CHECK_STR(stat.name, "a) R 1 (\n");
 	CHECK_INT(stat.state, PCE_KERNEL_DISK);
 	CHECK_INT(stat.parent_pid, 42);
