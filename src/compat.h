@@ -73,4 +73,10 @@
 	PortalRun(portal, FETCH_ALL, true, true, to, to, completion)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define pce_decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
+#else
+#define pce_decode_date_time DecodeDateTime
+#endif
+
 #endif

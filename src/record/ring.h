@@ -5,18 +5,18 @@
 #ifndef PCE_RECORD_RING_H
 #define PCE_RECORD_RING_H
 
-#include "postgres.h"
+#include "record/ring_replay.h"
 
-#include "datatype/timestamp.h"
+/* Call while the library is preloaded. */
+extern void pce_ring_init(void);
 
-#include "record/slice.h"
-
-typedef void (*PceSliceVisitor)(const PceSlice *slice, void *arg);
+/* Has the sampler show each slice to one observer as well.  Call while the library is preloaded. */
+extern void pce_ring_observe(PceSliceVisitor observer);
 
 /*
  * Copies a finished slice into the ring, in place of the oldest.  Only the sampler may call it.
- * Strings are compared by content, so their addresses need not be stable.  A slice that does not
- * start after the one before, as when the clock was set back, is dropped and counted as lost.
+ * Strings are compared by content, so their addresses need not be stable.  When the clock is set back,
+ * a second recorded again hides the earlier recording.
  */
 extern void pce_ring_put(const PceSlice *slice);
 
@@ -25,7 +25,7 @@ extern void pce_ring_count_lost(int nsamples);
 
 /*
  * Visits the ring's slices that start in [since, until), oldest first, with the given PCE_PART_*
- * filled.  The latest seconds of PCE_PART_KPIS cost some tens of microseconds.
+ * filled.  The latest seconds of PCE_PART_KPIS cost about 0.1 ms.
  *
  * The slice and its arrays last until the visitor returns.  Its strings last as long as the memory
  * context that was current at the call, so a worker that polls must reset that context.
@@ -35,5 +35,33 @@ extern void pce_ring_scan(TimestampTz since, TimestampTz until, int parts, PceSl
 
 /* The start of the newest slice, or 0 if there is none yet.  One atomic read. */
 extern TimestampTz pce_ring_latest(void);
+
+/* Samples dropped, or overwritten before the writer stored them, since the server started. */
+extern int64 pce_ring_samples_lost(void);
+
+/* The ring as a PceFrameSource.  Without preloading it is empty. */
+extern void pce_ring_load(PceStream stream, TimestampTz since, TimestampTz until, PceFrames *frames);
+extern void pce_ring_widen(PceStream stream, TimestampTz since, TimestampTz until,
+						   PceExtent *extent);
+
+/* Frames on their way from the ring to disk.  The functions below are for the writer alone. */
+typedef struct PceRingBatch
+{
+	PceStream stream;
+	PceFrames frames;
+	size_t bytes;
+	bool more; /* the size limit cut it short */
+
+	uint64 end;
+	uint64 samples_at_end;
+	uint64 samples_skipped;
+} PceRingBatch;
+
+/* Copies out the oldest frames not yet stored: at least one, if there is any. */
+extern void pce_ring_take(PceStream stream, size_t max_bytes, PceRingBatch *batch);
+extern void pce_ring_stored(const PceRingBatch *batch);
+
+/* Makes all that the ring holds unstored, and forgives what it has overwritten. */
+extern void pce_ring_rewind(void);
 
 #endif

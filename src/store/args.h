@@ -18,6 +18,9 @@
 /* A text argument; NULL if it is null. */
 extern char *pce_arg_text(FunctionCallInfo fcinfo, int argno);
 
+/* A time that is not null: a timestamptz, an interval ago, or any other type whose text is either. */
+extern TimestampTz pce_arg_time(FunctionCallInfo fcinfo, int argno);
+
 /*
  * Reads "since" (of any of the three types) at argno and "until" after it, as given: a null end is
  * DT_NOBEGIN or DT_NOEND.  Refuses a reversed window.  Returns false if both are null.
@@ -31,6 +34,9 @@ extern bool pce_arg_bounds(FunctionCallInfo fcinfo, int argno, PceWindow *window
  */
 extern bool pce_arg_window(FunctionCallInfo fcinfo, int argno, int node_argno, int default_seconds,
 						   PceWindow *window);
+
+/* The refusals of pce_arg_window, for a window that came some other way. */
+extern void pce_check_window(const PceWindow *window);
 
 /* Reads a tstzrange into since and until; false if it is null.  Refuses an empty one. */
 extern bool pce_arg_range(FunctionCallInfo fcinfo, int argno, PceWindow *window);

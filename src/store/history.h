@@ -24,7 +24,9 @@ typedef struct PceWindow
  * stand in where raw history has expired.  A gap has no slice.
  *
  * The slice and its arrays last until the visitor returns.  Its strings last as long as the memory
- * context that was current at the call, which is also current in the visitor.
+ * context that was current at the call, which is also current in the visitor.  Within one scan, equal
+ * strings have equal addresses.  Where a flood of samples left only KPIs and events, and more was
+ * asked for, "covered" is 0.
  */
 extern void pce_history_scan(const PceWindow *window, int parts, PceSliceVisitor visit, void *arg);
 
@@ -33,5 +35,14 @@ extern bool pce_history_extent(const char *node, TimestampTz *first, TimestampTz
 
 /* Copies a window of this server's history to where retention leaves it alone.  Writes tables. */
 extern void pce_history_keep(const PceWindow *window);
+
+/* Every place where frames are kept, as one source. */
+extern const PceFrameSource pce_history_frames;
+
+/* True for NULL and for this server's own name. */
+extern bool pce_is_this_node(const char *node);
+
+/* True in perfce.database, where the writer stores this server's history. */
+extern bool pce_history_is_here(void);
 
 #endif

@@ -1,0 +1,200 @@
+/*
+ * The data of a frame: the slice's length and coverage, a mask of the sections present, the new
+ * names, then each section, sized.
+ */
+#include "codec/codec.h"
+
+#include <math.h>
+
+#include "codec/sections.h"
+
+#define NUM_SECTIONS 6
+#define HAS_NAMES 0x40
+#define MAX_SLICE_S (366 * 86400)
+
+/* Names compress so well that the size of its frames does not bound a block's memory. */
+#define BLOCK_NAME_BYTES ((size_t) 1024 * 1024)
+
+struct PceCodec
+{
+	int parts;
+	bool damaged;
+	uint32_t next_sequence;
+	PceNames names;
+	PceSection sections[NUM_SECTIONS];
+	PceBytes section_bytes[NUM_SECTIONS];
+	PceBytes frame_bytes;
+	PceSlice slice;
+};
+
+/* In the order of their PCE_PART_* bits. */
+static void (*const section_coders[NUM_SECTIONS])(PceSection *, PceSlice *) = {
+	pce_code_kpis,	pce_code_samples,  pce_code_statements,
+	pce_code_locks, pce_code_outliers, pce_code_events,
+};
+
+void
+pce_slice_clear(PceSlice *slice)
+{
+	memset(slice, 0, sizeof(*slice));
+	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+		slice->kpis[kpi] = NAN;
+}
+
+static PceCodec *
+create_codec(const PceCodecArena *arena, int parts)
+{
+	PceCodec *codec = arena->alloc(arena->owner, sizeof(*codec));
+
+	codec->parts = parts;
+	codec->names.arena = arena;
+	for (int i = 0; i < NUM_SECTIONS; i++)
+		codec->sections[i].names = &codec->names;
+	return codec;
+}
+
+static int
+parts_present(const PceSlice *slice)
+{
+	return PCE_PART_KPIS | (slice->nsamples > 0 ? PCE_PART_SAMPLES : 0) |
+		   (slice->nstatements > 0 ? PCE_PART_STATEMENTS : 0) |
+		   (slice->nlocks > 0 ? PCE_PART_LOCKS : 0) |
+		   (slice->noutliers > 0 ? PCE_PART_OUTLIERS : 0) |
+		   (slice->nevents > 0 ? PCE_PART_EVENTS : 0);
+}
+
+/* Encodes codec->slice into codec->frame_bytes. */
+static bool
+write_frame(PceCodec *codec)
+{
+	const PceCodecArena *arena = codec->names.arena;
+	PceSlice *slice = &codec->slice;
+	PceBytes *out = &codec->frame_bytes;
+	const PceBytes *names = &codec->names.compressed;
+	int present = codec->parts & parts_present(slice);
+
+	for (int i = 0; i < NUM_SECTIONS; i++)
+		if (present & 1 << i)
+		{
+			codec->section_bytes[i].count = 0;
+			codec->sections[i].bits = (PceBits){.arena = arena, .output = &codec->section_bytes[i]};
+			section_coders[i](&codec->sections[i], slice);
+			pce_bits_flush(&codec->sections[i].bits);
+		}
+	if (!pce_names_write(&codec->names))
+		return false;
+
+	out->count = 0;
+	pce_put_varint(arena, out, (uint64_t) fmin(fmax(slice->seconds, 1), MAX_SLICE_S));
+	pce_put_varint(arena, out, llrint(fmin(fmax(slice->covered, 0), MAX_SLICE_S) * PCE_SECOND_US));
+	pce_put_varint(arena, out, present | (names->count > 0 ? HAS_NAMES : 0));
+	if (names->count > 0)
+		pce_put_sized(arena, out, names->items, names->count);
+	for (int i = 0; i < NUM_SECTIONS; i++)
+		if (present & 1 << i)
+			pce_put_sized(arena, out, codec->section_bytes[i].items, codec->section_bytes[i].count);
+	return true;
+}
+
+static bool
+fits_block(const PceEncoder *encoder, int64_t ts)
+{
+	int64_t period = pce_streams[encoder->stream].period_us;
+
+	return encoder->codec != NULL && encoder->bytes < encoder->block_bytes &&
+		   encoder->codec->names.pool.count < BLOCK_NAME_BYTES && ts > encoder->frame.ts &&
+		   pce_floor_time(ts, period) == pce_floor_time(encoder->frame.ts, period);
+}
+
+const PceFrame *
+pce_encode(PceEncoder *encoder, const PceSlice *slice)
+{
+	int64_t ts = pce_floor_time(slice->ts, PCE_SECOND_US);
+	PceFrame *frame = &encoder->frame;
+	PceCodec *codec = fits_block(encoder, ts) ? encoder->codec : NULL;
+
+	/* If this frame fails, even by a jump out of the allocator, its block cannot go on. */
+	encoder->codec = NULL;
+	if (codec == NULL)
+	{
+		encoder->arena.reset(encoder->arena.owner);
+		codec = create_codec(&encoder->arena, pce_streams[encoder->stream].parts);
+		encoder->bytes = 0;
+		frame->block = encoder->next_block++;
+	}
+	codec->slice = *slice;
+	codec->slice.ts = ts;
+	if (!write_frame(codec))
+		return NULL;
+
+	frame->sequence = codec->next_sequence++;
+	frame->nsamples = codec->parts & PCE_PART_SAMPLES ? slice->nsamples : 0;
+	frame->ts = ts;
+	frame->data = codec->frame_bytes.items;
+	frame->size = codec->frame_bytes.count;
+	encoder->bytes += frame->size;
+	encoder->codec = codec;
+	return frame;
+}
+
+PceCodec *
+pce_decoder_create(const PceCodecArena *arena, PceKeeper keeper, int parts)
+{
+	PceCodec *codec = create_codec(arena, parts);
+
+	codec->names.keeper = keeper;
+	return codec;
+}
+
+static bool
+read_frame(PceCodec *codec, const PceFrame *frame)
+{
+	const uint8_t *at = frame->data;
+	const uint8_t *end = at + frame->size;
+	uint64_t seconds = pce_get_varint(&at, end);
+	uint64_t covered_us = pce_get_varint(&at, end);
+	uint64_t present = pce_get_varint(&at, end);
+	size_t size;
+
+	if (at == NULL || seconds < 1 || seconds > MAX_SLICE_S)
+		return false;
+	pce_slice_clear(&codec->slice);
+	codec->slice.ts = frame->ts;
+	codec->slice.seconds = (int) seconds;
+	codec->slice.covered = (double) covered_us / PCE_SECOND_US;
+
+	if (present & HAS_NAMES)
+	{
+		const uint8_t *data = pce_get_sized(&at, end, &size);
+
+		if (at == NULL || !pce_names_read(&codec->names, data, size))
+			return false;
+	}
+	for (int i = 0; i < NUM_SECTIONS; i++)
+	{
+		if (!(present & 1U << i))
+			continue;
+
+		PceSection *section = &codec->sections[i];
+		const uint8_t *data = pce_get_sized(&at, end, &size);
+
+		if (at == NULL)
+			return false;
+		section->bits = (PceBits){.reading = true, .input = data, .input_size = size};
+		if (codec->parts & 1 << i)
+			section_coders[i](section, &codec->slice);
+		if (section->bits.failed)
+			return false;
+	}
+	return true;
+}
+
+const PceSlice *
+pce_decode(PceCodec *decoder, const PceFrame *frame)
+{
+	if (decoder->damaged || frame->sequence != decoder->next_sequence)
+		return NULL;
+	decoder->next_sequence++;
+	decoder->damaged = !read_frame(decoder, frame);
+	return decoder->damaged ? NULL : &decoder->slice;
+}

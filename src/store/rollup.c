@@ -1,0 +1,342 @@
+/*
+ * Minute roll-ups.
+ *
+ * A roll-up is an ordinary slice of 60 seconds.  KPIs are averaged.  Statements are summed, and so
+ * are samples, without their pids and stacks.  Beyond the busiest, rows lose their query and merge,
+ * so a minute's size is bounded while its totals stay right.  The blocking graph is that of the worst
+ * second.
+ *
+ * The newest stored roll-up marks how far the work has come, so there is no other state to keep.
+ */
+#include "store/rollup.h"
+
+#include <math.h>
+
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "store/history.h"
+#include "store/segments.h"
+#include "store/totals.h"
+
+#define MAX_NAMED_ROWS 1000
+#define MAX_DETAILS 8 /* of one KPI */
+#define MAX_LOCKS 200
+#define MAX_OUTLIERS 10
+#define MAX_EVENTS 1000
+#define BLOCK_BYTES ((size_t) 1024 * 1024)
+
+/* The fields before the measures. */
+#define STATEMENT_KEY_SIZE offsetof(PceStatement, calls)
+
+typedef struct Minute
+{
+	PceSlice slice;
+	double seconds;
+	double kpi_sums[PCE_NUM_KPIS];
+	double kpi_weights[PCE_NUM_KPIS];
+	PceTotals samples;
+	PceTotals statements;
+	PceTotals details;
+	PceLockEdge locks[MAX_LOCKS];
+	PceOutlier outliers[MAX_OUTLIERS];
+	PceEvent events[MAX_EVENTS];
+} Minute;
+
+static bool
+is_per_call(PceKpi kpi)
+{
+	return kpi == PCE_KPI_LATENCY || kpi == PCE_KPI_LATENCY_P50 || kpi == PCE_KPI_LATENCY_P95 ||
+		   kpi == PCE_KPI_LATENCY_P99 || kpi == PCE_KPI_BUFFERS_PER_CALL ||
+		   kpi == PCE_KPI_RELATIONS_PER_CALL;
+}
+
+static void
+add_kpis(Minute *minute, const PceSlice *slice)
+{
+	for (PceKpi kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+	{
+		double weight = slice->seconds * (is_per_call(kpi) ? fmax(slice->kpis[PCE_KPI_CALLS], 1) : 1);
+
+		if (isnan(slice->kpis[kpi]))
+			continue;
+		minute->kpi_sums[kpi] += weight * slice->kpis[kpi];
+		minute->kpi_weights[kpi] += weight;
+	}
+}
+
+static void
+add_detail(PceTotals *details, const PceDetail *detail, int seconds)
+{
+	int64 key[] = {detail->kpi, detail->pid, (intptr_t) detail->subject};
+	bool is_new;
+	PceDetail *total = pce_totals_row(details, key, sizeof(key), sizeof(*total), &is_new);
+	double sum = total->value + (isnan(detail->value) ? 0 : detail->value * seconds);
+
+	*total = *detail;
+	total->value = sum;
+}
+
+static void
+add_sample(PceTotals *samples, const PceSample *sample, TimestampTz ts)
+{
+	int64 key[] = {sample->db_time,
+				   sample->kernel_state,
+				   sample->query_id,
+				   (intptr_t) sample->query,
+				   (intptr_t) sample->backend_type,
+				   (intptr_t) sample->database,
+				   (intptr_t) sample->role,
+				   (intptr_t) sample->application,
+				   (intptr_t) sample->client,
+				   (intptr_t) sample->state,
+				   (intptr_t) sample->wait_type,
+				   (intptr_t) sample->wait_event,
+				   (intptr_t) sample->syscall,
+				   (intptr_t) sample->file};
+	bool is_new;
+	PceSample *total = pce_totals_row(samples, key, sizeof(key), sizeof(*total), &is_new);
+	double weight = total->weight + sample->weight;
+
+	*total = *sample;
+	total->ts = ts;
+	total->weight = weight;
+	total->pid = total->leader_pid = total->blocker_pid = 0;
+	total->kernel_stack = NULL;
+}
+
+static void
+add_statement(PceTotals *statements, const PceStatement *statement)
+{
+	int64 key[] = {statement->query_id,			   statement->plan_id,
+				   (intptr_t) statement->query,	   (intptr_t) statement->plan,
+				   (intptr_t) statement->relation, (intptr_t) statement->database,
+				   (intptr_t) statement->role,	   (intptr_t) statement->application,
+				   statement->nested};
+	bool is_new;
+	PceStatement *total = pce_totals_row(statements, key, sizeof(key), sizeof(*total), &is_new);
+
+	if (is_new)
+		memcpy(total, statement, STATEMENT_KEY_SIZE);
+	pce_statement_add(total, statement);
+}
+
+/* Keeps the longest. */
+static void
+add_outlier(Minute *minute, const PceOutlier *outlier)
+{
+	PceOutlier *shortest = &minute->outliers[0];
+
+	if (minute->slice.noutliers < MAX_OUTLIERS)
+	{
+		minute->outliers[minute->slice.noutliers++] = *outlier;
+		return;
+	}
+	for (int i = 1; i < MAX_OUTLIERS; i++)
+		if (minute->outliers[i].duration_ms < shortest->duration_ms)
+			shortest = &minute->outliers[i];
+	if (outlier->duration_ms > shortest->duration_ms)
+		*shortest = *outlier;
+}
+
+static void
+add_slice(const PceSlice *slice, void *arg)
+{
+	Minute *minute = arg;
+
+	minute->seconds += slice->seconds;
+	minute->slice.covered += slice->covered;
+	add_kpis(minute, slice);
+	for (int i = 0; i < slice->ndetails; i++)
+		add_detail(&minute->details, &slice->details[i], slice->seconds);
+	for (int i = 0; i < slice->nsamples; i++)
+		add_sample(&minute->samples, &slice->samples[i], minute->slice.ts);
+	for (int i = 0; i < slice->nstatements; i++)
+		add_statement(&minute->statements, &slice->statements[i]);
+	for (int i = 0; i < slice->noutliers; i++)
+		add_outlier(minute, &slice->outliers[i]);
+	for (int i = 0; i < slice->nevents && minute->slice.nevents < MAX_EVENTS; i++)
+		minute->events[minute->slice.nevents++] = slice->events[i];
+	if (Min(slice->nlocks, MAX_LOCKS) > minute->slice.nlocks)
+	{
+		minute->slice.nlocks = Min(slice->nlocks, MAX_LOCKS);
+		memcpy(minute->locks, slice->locks, minute->slice.nlocks * sizeof(PceLockEdge));
+	}
+}
+
+static int
+compare_weights(const void *left, const void *right)
+{
+	double a = ((const PceSample *) left)->weight;
+	double b = ((const PceSample *) right)->weight;
+
+	return (a < b) - (a > b);
+}
+
+static void
+finish_samples(PceTotals *all, PceSlice *slice)
+{
+	PceSample *rows = all->rows;
+	PceTotals fewer = {0};
+
+	if (all->count > 0)
+		qsort(rows, all->count, sizeof(*rows), compare_weights);
+	for (size_t i = 0; i < all->count; i++)
+	{
+		if (i >= MAX_NAMED_ROWS)
+		{
+			rows[i].query_id = 0;
+			rows[i].query = rows[i].client = rows[i].file = NULL;
+		}
+		add_sample(&fewer, &rows[i], slice->ts);
+	}
+	slice->samples = fewer.rows;
+	slice->nsamples = (int) fewer.count;
+}
+
+static void
+finish_statements(PceTotals *all, PceSlice *slice)
+{
+	PceStatement *rows = all->rows;
+	PceTotals fewer = {0};
+
+	if (all->count > 0)
+		qsort(rows, all->count, sizeof(*rows), pce_statement_compare);
+	for (size_t i = 0; i < all->count; i++)
+	{
+		if (i >= MAX_NAMED_ROWS)
+		{
+			rows[i].query_id = rows[i].plan_id = 0;
+			rows[i].query = rows[i].plan = rows[i].relation = NULL;
+		}
+		add_statement(&fewer, &rows[i]);
+	}
+	slice->statements = fewer.rows;
+	slice->nstatements = (int) fewer.count;
+}
+
+/* By KPI, and the largest first. */
+static int
+compare_details(const void *left, const void *right)
+{
+	const PceDetail *a = left;
+	const PceDetail *b = right;
+
+	if (a->kpi != b->kpi)
+		return a->kpi < b->kpi ? -1 : 1;
+	return (a->value < b->value) - (a->value > b->value);
+}
+
+static void
+finish_details(PceTotals *all, double seconds, PceSlice *slice)
+{
+	PceDetail *rows = all->rows;
+	int of_kpi[PCE_NUM_KPIS] = {0};
+
+	if (all->count > 0)
+		qsort(rows, all->count, sizeof(*rows), compare_details);
+	slice->details = rows;
+	for (size_t i = 0; i < all->count; i++)
+		if (of_kpi[rows[i].kpi]++ < MAX_DETAILS)
+		{
+			rows[i].value /= seconds;
+			rows[slice->ndetails++] = rows[i];
+		}
+}
+
+static const PceSlice *
+roll_minute(const char *node, TimestampTz ts)
+{
+	Minute *minute = palloc0(sizeof(*minute));
+	PceSlice *slice = &minute->slice;
+	PceReplay raw = {&pce_history_frames,	   node,	  PCE_STREAM_VITALS, PCE_PART_ALL,
+					 pce_keeper_create(false), add_slice, minute};
+
+	slice->ts = ts;
+	slice->seconds = SECS_PER_MINUTE;
+	slice->locks = minute->locks;
+	slice->outliers = minute->outliers;
+	slice->events = minute->events;
+	pce_replay(&raw, ts, ts + USECS_PER_MINUTE);
+
+	for (PceKpi kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+		slice->kpis[kpi] =
+			minute->kpi_weights[kpi] > 0 ? minute->kpi_sums[kpi] / minute->kpi_weights[kpi] : NAN;
+	finish_samples(&minute->samples, slice);
+	finish_statements(&minute->statements, slice);
+	finish_details(&minute->details, minute->seconds, slice);
+	return slice;
+}
+
+static void
+add_frame(PceEncoder *encoder, const PceSlice *slice, PceFrames *frames)
+{
+	const PceFrame *frame = pce_encode(encoder, slice);
+
+	if (frame == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+	PCE_RESERVE(&pce_palloc_arena, frames, frames->count + 1);
+	frames->items[frames->count] = *frame;
+	frames->items[frames->count++].data = memcpy(palloc(frame->size), frame->data, frame->size);
+}
+
+static MemoryContext
+create_context(void)
+{
+	return AllocSetContextCreate(CurrentMemoryContext, "perfce roll-up", ALLOCSET_DEFAULT_SIZES);
+}
+
+static void
+roll_minutes(const char *node, TimestampTz since, TimestampTz until)
+{
+	MemoryContext minute_memory = create_context();
+	PceEncoder encoders[PCE_NUM_RAW_STREAMS];
+	PceFrames frames[PCE_NUM_RAW_STREAMS] = {0};
+
+	for (int i = 0; i < PCE_NUM_RAW_STREAMS; i++)
+		encoders[i] = (PceEncoder){PCE_STREAM_ROLLUP_VITALS + i, pce_context_arena(create_context()),
+								   BLOCK_BYTES, GetCurrentTimestamp() + PCE_TIME_LIMIT};
+
+	for (TimestampTz ts = since; ts < until; ts += USECS_PER_MINUTE)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(minute_memory);
+		const PceSlice *slice = roll_minute(node, ts);
+
+		MemoryContextSwitchTo(caller);
+
+		/* The last minute is stored even if it is empty, to mark the progress. */
+		if (slice->covered > 0 || ts + USECS_PER_MINUTE == until)
+			for (int i = 0; i < PCE_NUM_RAW_STREAMS; i++)
+				add_frame(&encoders[i], slice, &frames[i]);
+		MemoryContextReset(minute_memory);
+	}
+	for (int i = 0; i < PCE_NUM_RAW_STREAMS; i++)
+		pce_segments_append(PCE_SEGMENTS_ROLLUP, node, encoders[i].stream, &frames[i]);
+}
+
+bool
+pce_rollup_next(const char *node, TimestampTz urgent_until)
+{
+	const PceFrameSource *history = &pce_history_frames;
+
+	/* What seems to lie in the future was recorded before the clock was set back. */
+	TimestampTz now = pce_floor_time(GetCurrentTimestamp(), USECS_PER_MINUTE);
+	TimestampTz last_done = history->extent(node, PCE_STREAM_ROLLUP_VITALS, DT_NOBEGIN, now).last;
+	TimestampTz done_until = pce_floor_time(last_done, USECS_PER_MINUTE) + USECS_PER_MINUTE;
+	PceExtent vitals = history->extent(node, PCE_STREAM_VITALS, done_until, now);
+
+	if (vitals.first == DT_NOEND)
+		return false;
+
+	TimestampTz last = Min(vitals.last, history->extent(node, PCE_STREAM_BULK, DT_NOBEGIN, now).last);
+	TimestampTz complete_until = pce_floor_time(last + PCE_SECOND_US, USECS_PER_MINUTE);
+	TimestampTz since = pce_floor_time(vitals.first, USECS_PER_MINUTE);
+	TimestampTz until = pce_floor_time(since, USECS_PER_HOUR) + USECS_PER_HOUR;
+
+	if (since < urgent_until)
+		until = Min(until, complete_until);
+	if (since >= until || until > complete_until)
+		return false;
+	roll_minutes(node, since, until);
+	return true;
+}

@@ -1,0 +1,187 @@
+/*
+ * Moves history between servers as frames, without decoding it.  perfce_collect() is built on these.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "settings.h"
+#include "store/args.h"
+#include "store/retention.h"
+#include "store/rows.h"
+#include "store/segments.h"
+
+PG_FUNCTION_INFO_V1(perfce_this_node);
+PG_FUNCTION_INFO_V1(perfce_spans);
+PG_FUNCTION_INFO_V1(perfce_export);
+PG_FUNCTION_INFO_V1(perfce_import);
+PG_FUNCTION_INFO_V1(perfce_last_frame);
+PG_FUNCTION_INFO_V1(perfce_nodes);
+PG_FUNCTION_INFO_V1(perfce_keep);
+
+static PceStream
+arg_stream(FunctionCallInfo fcinfo, int argno)
+{
+	int32 stream = PG_GETARG_INT32(argno);
+
+	if (stream < 0 || stream >= PCE_NUM_STREAMS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown stream of history: %d", stream));
+	return (PceStream) stream;
+}
+
+Datum
+perfce_this_node(PG_FUNCTION_ARGS)
+{
+	PceRows rows;
+
+	pce_require_preload();
+	pce_rows_begin(fcinfo, &rows);
+	pce_row_begin(&rows);
+	pce_row_text(&rows, pce_node_name());
+	pce_row_text(&rows, pce_database);
+	pce_row_datum(&rows, BoolGetDatum(pce_history_is_here()), false);
+	pce_row_time(&rows, GetCurrentTimestamp());
+	pce_row_end(&rows);
+	return (Datum) 0;
+}
+
+/* Lists the spans of a stream of vitals and of its bulk, oldest first, leaping over long gaps. */
+static void
+put_spans(PceRows *rows, PceStream vitals)
+{
+	int64 span = pce_streams[vitals].span_us;
+
+	for (TimestampTz since = DT_NOBEGIN;;)
+	{
+		TimestampTz first = pce_history_frames.extent(NULL, vitals, since, DT_NOEND).first;
+
+		CHECK_FOR_INTERRUPTS();
+		if (first == DT_NOEND)
+			return;
+		since = pce_floor_time(first, span);
+
+		TimestampTz last =
+			pce_history_frames.extent(NULL, vitals, since, since + USECS_PER_DAY).last;
+
+		for (last = Max(last, since); since <= last; since += span)
+			for (int i = 0; i < PCE_NUM_RAW_STREAMS; i++)
+			{
+				pce_row_begin(rows);
+				pce_row_datum(rows, Int32GetDatum(vitals + i), false);
+				pce_row_datum(rows, TimestampTzGetDatum(since), false);
+				pce_row_end(rows);
+			}
+	}
+}
+
+Datum
+perfce_spans(PG_FUNCTION_ARGS)
+{
+	PceRows rows;
+
+	pce_rows_begin(fcinfo, &rows);
+	put_spans(&rows, PCE_STREAM_ROLLUP_VITALS);
+	put_spans(&rows, PCE_STREAM_VITALS);
+	return (Datum) 0;
+}
+
+Datum
+perfce_export(PG_FUNCTION_ARGS)
+{
+	PceStream stream = arg_stream(fcinfo, 0);
+	int64 span = pce_streams[stream].span_us;
+	TimestampTz since = pce_floor_time(PG_GETARG_TIMESTAMPTZ(1), span);
+	PceFrames frames = {0};
+
+	pce_history_frames.load(NULL, stream, since, since + span, &frames);
+	pce_frames_sort(&frames);
+	PG_RETURN_BYTEA_P(pce_frames_bytea(frames.items, frames.count));
+}
+
+Datum
+perfce_import(PG_FUNCTION_ARGS)
+{
+	const char *node = pce_arg_text(fcinfo, 0);
+	PceStream stream = arg_stream(fcinfo, 1);
+	bytea *packed = PG_GETARG_BYTEA_PP(2);
+	PceFrames frames = {0};
+
+	PreventCommandIfReadOnly("importing history");
+	if (node[0] == '\0' || pce_is_this_node(node))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot import history under the node name \"%s\"", node),
+				errhint("Give each server a perfce.node of its own."));
+	if (!pce_frames_unpack(&pce_palloc_arena, (const uint8 *) VARDATA_ANY(packed),
+						   VARSIZE_ANY_EXHDR(packed), &frames))
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("the history of node \"%s\" is damaged or in a newer format", node),
+				errhint("This server needs a version of perfce at least as new as that node's."));
+
+	pce_retention_request();
+	if (pce_disk_bytes(pce_frames_bytes(&frames)) > pce_retention_room_to_import())
+	{
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("perfce.max_size leaves no room for more history of node \"%s\"", node),
+				errhint("Try again once the oldest history has made way, or raise the setting."));
+		PG_RETURN_NULL();
+	}
+	PG_RETURN_INT64((int64) pce_segments_merge(pce_stream_tier(stream), node, stream, &frames));
+}
+
+Datum
+perfce_last_frame(PG_FUNCTION_ARGS)
+{
+	PceExtent extent = pce_history_frames.extent(pce_arg_text(fcinfo, 0), arg_stream(fcinfo, 1),
+												 DT_NOBEGIN, PG_GETARG_TIMESTAMPTZ(2));
+
+	PG_RETURN_TIMESTAMPTZ(extent.last);
+}
+
+static void
+put_node(PceRows *rows, const char *node)
+{
+	TimestampTz first;
+	TimestampTz last;
+
+	if (!pce_history_extent(node, &first, &last))
+		return;
+	pce_row_begin(rows);
+	pce_row_text(rows, node);
+	pce_row_datum(rows, BoolGetDatum(pce_is_this_node(node)), false);
+	pce_row_time(rows, first);
+	pce_row_time(rows, last);
+	pce_row_end(rows);
+}
+
+Datum
+perfce_nodes(PG_FUNCTION_ARGS)
+{
+	PceRows rows;
+	ListCell *cell;
+
+	pce_rows_begin(fcinfo, &rows);
+	put_node(&rows, pce_node_name());
+	foreach (cell, pce_segments_nodes())
+		if (!pce_is_this_node(lfirst(cell)))
+			put_node(&rows, lfirst(cell));
+	return (Datum) 0;
+}
+
+Datum
+perfce_keep(PG_FUNCTION_ARGS)
+{
+	PceWindow window;
+
+	PreventCommandIfReadOnly("perfce_keep()");
+	pce_arg_window(fcinfo, 0, -1, 15 * SECS_PER_MINUTE, &window);
+	if (!pce_history_is_here())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("history is stored in database \"%s\"", pce_database));
+	pce_history_keep(&window);
+	PG_RETURN_VOID();
+}
