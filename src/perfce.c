@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 
 #include "settings.h"
+#include "store/writer.h"
 
 PG_MODULE_MAGIC;
 
@@ -18,6 +19,7 @@ _PG_init(void)
 {
 	pce_preloaded = process_shared_preload_libraries_in_progress;
 	pce_define_settings();
+	pce_store_init();
 	if (!pce_preloaded)
 		return;
 

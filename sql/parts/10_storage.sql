@@ -43,3 +43,8 @@ $$;
 CALL perfce_store.create_window_function('perfce_keep', after => '', result => 'void',
     comment => 'Keeps a window of raw history past perfce.retention, as is done for incidents.',
     grantee => NULL);
+
+CREATE FUNCTION perfce_flush() RETURNS void
+LANGUAGE c SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION perfce_flush IS 'Waits until everything up to the current second is stored.';
+REVOKE ALL ON FUNCTION perfce_flush FROM PUBLIC;

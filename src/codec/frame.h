@@ -81,7 +81,8 @@ extern bool pce_frames_unpack(const PceCodecArena *arena, const uint8_t *packed,
 
 /* Whole-byte numbers (LEB128) and sized strings, for headers.  A failed read sets *at to NULL. */
 extern void pce_put_varint(const PceCodecArena *arena, PceBytes *bytes, uint64_t value);
-extern void pce_put_sized(const PceCodecArena *arena, PceBytes *bytes, const void *data, size_t size);
+extern void pce_put_sized(const PceCodecArena *arena, PceBytes *bytes, const void *data,
+						  size_t size);
 extern uint64_t pce_get_varint(const uint8_t **at, const uint8_t *end);
 extern const uint8_t *pce_get_sized(const uint8_t **at, const uint8_t *end, size_t *size);
 

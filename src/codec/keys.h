@@ -43,7 +43,8 @@ typedef struct PceKeys
 extern void pce_keys_init(PceKeys *keys, PceNames *names, const PceKeyField *fields,
 						  size_t state_size);
 
-/* The number of a row's key; 0 when reading.  New keys must be coded in the order of their numbers. */
+/* The number of a row's key; 0 when reading.  New keys must be coded in the order of their numbers.
+ */
 extern size_t pce_key_number(const PceBits *bits, PceKeys *keys, const void *row);
 
 /*

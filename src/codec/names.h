@@ -1,6 +1,6 @@
 /*
- * The strings of a block.  Each is stored once, in the first frame that uses it, and is known by its
- * number from then on; 0 is NULL.
+ * The strings of a block.  Each is stored once, in the first frame that uses it, and is known by
+ * its number from then on; 0 is NULL.
  */
 #ifndef PCE_CODEC_NAMES_H
 #define PCE_CODEC_NAMES_H

@@ -21,9 +21,9 @@ typedef struct PceReading
 extern double pce_code_reading(PceBits *bits, double value, PceReading *series);
 
 /*
- * An amount of work, which will be summed.  It is exact up to 2^knee; above, the step grows with the
- * square root, as the noise of a count does.  It is rounded up or down at random, so that sums are
- * unbiased.  What is negative or infinite becomes NaN.
+ * An amount of work, which will be summed.  It is exact up to 2^knee; above, the step grows with
+ * the square root, as the noise of a count does.  It is rounded up or down at random, so that sums
+ * are unbiased.  What is negative or infinite becomes NaN.
  */
 typedef struct PceAmount
 {
@@ -35,7 +35,7 @@ typedef struct PceAmount
 #define PCE_KNEE_EXACT 50
 
 /* The amount is predicted from the series' past and "calls", which must be at least 1. */
-extern double pce_code_amount(PceBits *bits, double value, double calls, int knee, PceAmount *series,
-							  uint64_t *random_state);
+extern double pce_code_amount(PceBits *bits, double value, double calls, int knee,
+							  PceAmount *series, uint64_t *random_state);
 
 #endif

@@ -73,12 +73,9 @@ static const PceKeyField statement_fields[] = {
 };
 
 static const PceKeyField outlier_fields[] = {
-	{PCE_KEY_HASH, offsetof(PceOutlier, query_id)},
-	{PCE_KEY_NAME, offsetof(PceOutlier, query)},
-	{PCE_KEY_NAME, offsetof(PceOutlier, database)},
-	{PCE_KEY_NAME, offsetof(PceOutlier, role)},
-	{PCE_KEY_NAME, offsetof(PceOutlier, application)},
-	{PCE_KEY_END, 0},
+	{PCE_KEY_HASH, offsetof(PceOutlier, query_id)},	   {PCE_KEY_NAME, offsetof(PceOutlier, query)},
+	{PCE_KEY_NAME, offsetof(PceOutlier, database)},	   {PCE_KEY_NAME, offsetof(PceOutlier, role)},
+	{PCE_KEY_NAME, offsetof(PceOutlier, application)}, {PCE_KEY_END, 0},
 };
 
 static double *
@@ -128,7 +125,8 @@ sort_by_key(PceSection *section, StatementState *state, const PceSlice *slice)
 							slice->nstatements, sizeof(uint64_t));
 	for (int i = 0; i < slice->nstatements; i++)
 		state->order[i] =
-			(uint64_t) pce_key_number(&section->bits, &state->keys, &slice->statements[i]) << 32 | i;
+			(uint64_t) pce_key_number(&section->bits, &state->keys, &slice->statements[i]) << 32 |
+			i;
 	qsort(state->order, slice->nstatements, sizeof(uint64_t), compare_order);
 }
 
@@ -174,7 +172,8 @@ pce_code_outliers(PceSection *section, PceSlice *slice)
 		state = pce_section_begin(section, sizeof(*state));
 		pce_keys_init(&state->keys, section->names, outlier_fields, sizeof(PceReading));
 	}
-	slice->outliers = pce_code_rows(section, slice->outliers, &slice->noutliers, sizeof(PceOutlier));
+	slice->outliers =
+		pce_code_rows(section, slice->outliers, &slice->noutliers, sizeof(PceOutlier));
 	for (int i = 0; i < slice->noutliers && !bits->failed; i++)
 	{
 		PceOutlier *outlier = &slice->outliers[i];

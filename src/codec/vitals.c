@@ -1,8 +1,8 @@
 /*
  * The sections for KPIs, with their details, and for events.
  *
- * A block starts with the names of the KPIs that it holds, so the catalogue is free to change: a KPI
- * that the block lacks reads as NaN, and one that the catalogue lacks is passed over.
+ * A block starts with the names of the KPIs that it holds, so the catalogue is free to change: a
+ * KPI that the block lacks reads as NaN, and one that the catalogue lacks is passed over.
  */
 #include <math.h>
 
@@ -73,7 +73,8 @@ code_catalogue(PceSection *section)
 		int64_t name = bits->reading ? 0 : pce_name_number(section->names, pce_kpis[i].name);
 
 		name = pce_code_near(bits, name, i + 1, &scale);
-		state->stored[i].kpi = bits->reading ? find_kpi(pce_name_string(section->names, name), i) : i;
+		state->stored[i].kpi =
+			bits->reading ? find_kpi(pce_name_string(section->names, name), i) : i;
 	}
 }
 

@@ -94,8 +94,7 @@ create_shared(void *memory)
 	bulk->size = size - vitals->size;
 
 	/* Blocks begin less often than milliseconds, so their ids go on growing across restarts. */
-	vitals->first_block_id = bulk->first_block_id =
-		(GetCurrentTimestamp() + PCE_TIME_LIMIT) / 1000;
+	vitals->first_block_id = bulk->first_block_id = (GetCurrentTimestamp() + PCE_TIME_LIMIT) / 1000;
 }
 
 void
@@ -104,8 +103,8 @@ pce_ring_init(void)
 	static const PceShmemArea area = {"perfce ring", shared_size, 0, create_shared};
 
 	DefineCustomIntVariable("perfce.ring_size", "Shared memory for the latest history.", NULL,
-							&ring_kb, DEFAULT_RING_KB, 256, 1000 * 1024, PGC_POSTMASTER, GUC_UNIT_KB,
-							NULL, NULL, NULL);
+							&ring_kb, DEFAULT_RING_KB, 256, 1000 * 1024, PGC_POSTMASTER,
+							GUC_UNIT_KB, NULL, NULL, NULL);
 	pce_shmem_register(&area);
 }
 
@@ -326,7 +325,8 @@ void
 pce_ring_scan(TimestampTz since, TimestampTz until, int parts, PceSliceVisitor visit, void *arg)
 {
 	static const PceFrameSource source = {load_from_ring, extent_in_ring};
-	PceReplay replay = {&source, NULL, PCE_STREAM_VITALS, parts, pce_keeper_create(true), visit, arg};
+	PceReplay replay = {&source, NULL, PCE_STREAM_VITALS, parts, pce_keeper_create(true),
+						visit,	 arg};
 
 	pce_replay(&replay, since, Min(until, pce_ring_latest() + PCE_SECOND_US));
 }

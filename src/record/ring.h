@@ -15,8 +15,8 @@ extern void pce_ring_observe(PceSliceVisitor observer);
 
 /*
  * Copies a finished slice into the ring, in place of the oldest.  Only the sampler may call it.
- * Strings are compared by content, so their addresses need not be stable.  When the clock is set back,
- * a second recorded again hides the earlier recording.
+ * Strings are compared by content, so their addresses need not be stable.  When the clock is set
+ * back, a second recorded again hides the earlier recording.
  */
 extern void pce_ring_put(const PceSlice *slice);
 
@@ -40,7 +40,8 @@ extern TimestampTz pce_ring_latest(void);
 extern int64 pce_ring_samples_lost(void);
 
 /* The ring as a PceFrameSource.  Without preloading it is empty. */
-extern void pce_ring_load(PceStream stream, TimestampTz since, TimestampTz until, PceFrames *frames);
+extern void pce_ring_load(PceStream stream, TimestampTz since, TimestampTz until,
+						  PceFrames *frames);
 extern void pce_ring_widen(PceStream stream, TimestampTz since, TimestampTz until,
 						   PceExtent *extent);
 

@@ -82,7 +82,8 @@ pce_context_arena(MemoryContext context)
 static void
 mend_utf8(char *string, int size)
 {
-	for (int valid = 0; (valid += pg_encoding_verifymbstr(PG_UTF8, string + valid, size - valid)) < size;)
+	for (int valid = 0;
+		 (valid += pg_encoding_verifymbstr(PG_UTF8, string + valid, size - valid)) < size;)
 		string[valid] = '?';
 }
 
@@ -97,17 +98,17 @@ to_database_encoding(const char *stored, int size)
 	if (encoding == PG_UTF8 || encoding == PG_SQL_ASCII)
 		return string;
 
-	Oid conversion = IsTransactionState() ? FindDefaultConversionProc(PG_UTF8, encoding) : InvalidOid;
+	Oid conversion =
+		IsTransactionState() ? FindDefaultConversionProc(PG_UTF8, encoding) : InvalidOid;
 	int room = size * MAX_CONVERSION_GROWTH + 1;
 	char *converted = palloc0(room);
 
 	for (int done = 0, filled = 0; done < size; filled = (int) strlen(converted))
 	{
 		if (OidIsValid(conversion))
-			done += pg_do_encoding_conversion_buf(conversion, PG_UTF8, encoding,
-												  (unsigned char *) string + done, size - done,
-												  (unsigned char *) converted + filled,
-												  room - filled, true);
+			done += pg_do_encoding_conversion_buf(
+				conversion, PG_UTF8, encoding, (unsigned char *) string + done, size - done,
+				(unsigned char *) converted + filled, room - filled, true);
 		if (done < size)
 		{
 			converted[strlen(converted)] = IS_HIGHBIT_SET(string[done]) ? '?' : string[done];

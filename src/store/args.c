@@ -34,7 +34,8 @@ static TimestampTz
 before(TimestampTz end, Datum interval)
 {
 	Datum from = TimestampTzGetDatum(end);
-	TimestampTz ts = DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval, from, interval));
+	TimestampTz ts =
+		DatumGetTimestampTz(DirectFunctionCall2(timestamptz_mi_interval, from, interval));
 
 	if (ts <= end)
 		return ts;
@@ -195,13 +196,14 @@ check_times(const PceWindow *window, bool given)
 				errmsg("the window starts in the future, at %s", show_time(window->since)),
 				errdetail_internal("%s", describe_history(window->node)));
 	if (given && any && window->until <= first)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the window ends at %s, before the history begins", show_time(window->until)),
-				errdetail_internal("%s", describe_history(window->node)),
-				elsewhere ? errhint("Older history is in database \"%s\".", pce_database) : 0);
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("the window ends at %s, before the history begins", show_time(window->until)),
+			errdetail_internal("%s", describe_history(window->node)),
+			elsewhere ? errhint("Older history is in database \"%s\".", pce_database) : 0);
 	if (elsewhere && any && window->since < first)
-		ereport(NOTICE, errmsg("history before %s is in database \"%s\"", show_time(first),
-							   pce_database));
+		ereport(NOTICE,
+				errmsg("history before %s is in database \"%s\"", show_time(first), pce_database));
 }
 
 void
@@ -227,7 +229,7 @@ pce_arg_window(FunctionCallInfo fcinfo, int argno, int node_argno, int default_s
 		window->until = Max(GetCurrentTimestamp(), window->since);
 	if (PG_ARGISNULL(argno) && window->until != DT_NOBEGIN)
 		window->since = (window->until == DT_NOEND ? GetCurrentTimestamp() : window->until) -
- default_seconds * USECS_PER_SEC;
+						default_seconds * USECS_PER_SEC;
 	check_times(window, given);
 	return given;
 }
@@ -260,8 +262,8 @@ nearest_name(const char *name, const char *const *valid, int nvalid)
 
 	for (int i = 0; i < nvalid && strlen(name) <= MAX_COMPARED_BYTES; i++)
 	{
-		int distance = varstr_levenshtein(name, (int) strlen(name), valid[i], (int) strlen(valid[i]),
-										  1, 3, 3, true);
+		int distance = varstr_levenshtein(name, (int) strlen(name), valid[i],
+										  (int) strlen(valid[i]), 1, 3, 3, true);
 
 		if (distance < least)
 		{
@@ -278,7 +280,8 @@ pce_arg_choice(const char *kind, const char *name, const char *const *valid, int
 	StringInfoData list;
 
 	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", kind));
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be null", kind));
 	for (int i = 0; i < nvalid; i++)
 		if (strcmp(name, valid[i]) == 0)
 			return i;
@@ -290,7 +293,8 @@ pce_arg_choice(const char *kind, const char *name, const char *const *valid, int
 			errmsg("unknown %s \"%.*s\"", kind,
 				   pg_mbcliplen(name, (int) strlen(name), MAX_COMPARED_BYTES), name),
 			list.len > 0 ? errdetail("Valid names are: %s.", list.data) : 0,
-			nvalid > 0 ? errhint("Perhaps you meant \"%s\".", nearest_name(name, valid, nvalid)) : 0);
+			nvalid > 0 ? errhint("Perhaps you meant \"%s\".", nearest_name(name, valid, nvalid))
+					   : 0);
 }
 
 PceKpi

@@ -122,8 +122,9 @@ pce_filter_sample(const PceFilter *filter, const PceSample *sample)
 		const Condition *condition = &filter->conditions[i];
 		const PceColumn *column = condition->column;
 
-		if (column->type == TEXTOID ? !matches_string(condition, pce_column_text(column, sample))
-									: !matches_integer(condition, pce_column_integer(column, sample)))
+		if (column->type == TEXTOID
+				? !matches_string(condition, pce_column_text(column, sample))
+				: !matches_integer(condition, pce_column_integer(column, sample)))
 			return false;
 	}
 	return true;

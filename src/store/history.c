@@ -89,7 +89,8 @@ visit_rollup(const PceSlice *slice, void *arg)
 static void
 fill_gap(Scan *scan, TimestampTz until)
 {
-	TimestampTz since = pce_floor_time(scan->visited_until + USECS_PER_MINUTE - 1, USECS_PER_MINUTE);
+	TimestampTz since =
+		pce_floor_time(scan->visited_until + USECS_PER_MINUTE - 1, USECS_PER_MINUTE);
 
 	if (since < until)
 		pce_replay(&scan->rollups, since, until);
@@ -129,8 +130,8 @@ pce_history_scan(const PceWindow *window, int parts, PceSliceVisitor visit, void
 		.visited_until = pce_clamp_time(window->since),
 		.last_rollup = DT_NOEND,
 	};
-	PceReplay raw = {
-		&pce_history_frames, window->node, PCE_STREAM_VITALS, parts, keeper, visit_raw, &scan};
+	PceReplay raw = {&pce_history_frames, window->node, PCE_STREAM_VITALS, parts, keeper,
+					 visit_raw,			  &scan};
 	TimestampTz until = window->until;
 	TimestampTz latest = pce_is_this_node(window->node) ? pce_ring_latest() : 0;
 
@@ -148,7 +149,8 @@ pce_history_extent(const char *node, TimestampTz *first, TimestampTz *last)
 	PceExtent rollups = extent_of_frames(node, PCE_STREAM_ROLLUP_VITALS, DT_NOBEGIN, DT_NOEND);
 
 	/* A roll-up counts only where raw history has expired. */
-	*first = rollups.first < pce_floor_time(raw.first, USECS_PER_MINUTE) ? rollups.first : raw.first;
+	*first =
+		rollups.first < pce_floor_time(raw.first, USECS_PER_MINUTE) ? rollups.first : raw.first;
 	*last = rollups.last > raw.last ? rollups.last + USECS_PER_MINUTE : raw.last + PCE_SECOND_US;
 	return *first != DT_NOEND;
 }
@@ -174,7 +176,8 @@ pce_history_keep(const PceWindow *window)
 		int64 period = pce_streams[stream].period_us;
 
 		for (TimestampTz since = start;
-			 (since = extent_of_frames(NULL, stream, since, end).first) != DT_NOEND; since += period)
+			 (since = extent_of_frames(NULL, stream, since, end).first) != DT_NOEND;
+			 since += period)
 		{
 			PceFrames frames = {0};
 
@@ -183,7 +186,8 @@ pce_history_keep(const PceWindow *window)
 			load_frames(NULL, stream, since, since + period, &frames);
 			pce_frames_sort(&frames);
 			if (pce_frames_bytes(&frames) < room)
-				room -= (int64) pce_segments_merge(PCE_SEGMENTS_KEPT, pce_node_name(), stream, &frames);
+				room -=
+					(int64) pce_segments_merge(PCE_SEGMENTS_KEPT, pce_node_name(), stream, &frames);
 			MemoryContextReset(scratch);
 		}
 	}

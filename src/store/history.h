@@ -24,9 +24,9 @@ typedef struct PceWindow
  * stand in where raw history has expired.  A gap has no slice.
  *
  * The slice and its arrays last until the visitor returns.  Its strings last as long as the memory
- * context that was current at the call, which is also current in the visitor.  Within one scan, equal
- * strings have equal addresses.  Where a flood of samples left only KPIs and events, and more was
- * asked for, "covered" is 0.
+ * context that was current at the call, which is also current in the visitor.  Within one scan,
+ * equal strings have equal addresses.  Where a flood of samples left only KPIs and events, and more
+ * was asked for, "covered" is 0.
  */
 extern void pce_history_scan(const PceWindow *window, int parts, PceSliceVisitor visit, void *arg);
 

@@ -19,7 +19,8 @@
 #define DEFAULT_WINDOW_S (15 * SECS_PER_MINUTE)
 #define DEFAULT_EVENT_WINDOW_S SECS_PER_DAY
 
-/* An event is recorded when it ends, so one that began in the window is looked for this long after. */
+/* An event is recorded when it ends, so one that began in the window is looked for this long after.
+ */
 #define EVENT_LOOKAHEAD_US USECS_PER_HOUR
 
 /* Arguments after since and until. */
@@ -312,8 +313,9 @@ Datum
 perfce_kpi_catalog(PG_FUNCTION_ARGS)
 {
 	static const char *const tiers[] = {
-		[PCE_TIER_LIMIT] = "limit",		  [PCE_TIER_DEMAND] = "demand", [PCE_TIER_WORK] = "work",
-		[PCE_TIER_RESOURCE] = "resource", [PCE_TIER_WAIT] = "wait",		[PCE_TIER_OUTCOME] = "outcome",
+		[PCE_TIER_LIMIT] = "limit", [PCE_TIER_DEMAND] = "demand",
+		[PCE_TIER_WORK] = "work",	[PCE_TIER_RESOURCE] = "resource",
+		[PCE_TIER_WAIT] = "wait",	[PCE_TIER_OUTCOME] = "outcome",
 	};
 	PceRows rows;
 

@@ -88,9 +88,9 @@ pce_retention_init(void)
 			   &rollup_retention_s);
 	define_age("perfce.incident_retention", "How long the raw history of incidents is stored.",
 			   &incident_retention_s);
-	DefineCustomIntVariable("perfce.max_size", "Most disk space that stored history may take.", NULL,
-							&pce_max_size_kb, DEFAULT_MAX_SIZE_KB, MIN_MAX_SIZE_KB, PG_INT32_MAX,
-							PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("perfce.max_size", "Most disk space that stored history may take.",
+							NULL, &pce_max_size_kb, DEFAULT_MAX_SIZE_KB, MIN_MAX_SIZE_KB,
+							PG_INT32_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 	if (pce_preloaded)
 		pce_shmem_register(&area);
 }
@@ -195,8 +195,8 @@ follow_clock(Store *store, int64 step_us)
 			continue;
 
 		/* It may also have been set back while the server was down. */
-		int64 shift =
-			Min(step_us, store->now - (segment->closed != DT_NOEND ? segment->closed : segment->opened));
+		int64 shift = Min(step_us, store->now - (segment->closed != DT_NOEND ? segment->closed
+																			 : segment->opened));
 
 		if (shift == 0)
 			continue;
@@ -230,8 +230,8 @@ roll_up(const Store *store, const PceSegment *doomed)
 	foreach (cell, pce_segments_nodes())
 	{
 		const char *node = lfirst(cell);
-		TimestampTz last = doomed != NULL ? pce_segment_extent(doomed, node, PCE_STREAM_BULK).last
-										  : DT_NOBEGIN;
+		TimestampTz last =
+			doomed != NULL ? pce_segment_extent(doomed, node, PCE_STREAM_BULK).last : DT_NOBEGIN;
 
 		/* The rest of its last block, in the next segment, cannot be decoded without it. */
 		if (pce_rollup_next(node, last + pce_streams[PCE_STREAM_BULK].period_us))

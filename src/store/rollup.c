@@ -3,8 +3,8 @@
  *
  * A roll-up is an ordinary slice of 60 seconds.  KPIs are averaged.  Statements are summed, and so
  * are samples, without their pids and stacks.  Beyond the busiest, rows lose their query and merge,
- * so a minute's size is bounded while its totals stay right.  The blocking graph is that of the worst
- * second.
+ * so a minute's size is bounded while its totals stay right.  The blocking graph is that of the
+ * worst second.
  *
  * The newest stored roll-up marks how far the work has come, so there is no other state to keep.
  */
@@ -56,7 +56,8 @@ add_kpis(Minute *minute, const PceSlice *slice)
 {
 	for (PceKpi kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
 	{
-		double weight = slice->seconds * (is_per_call(kpi) ? fmax(slice->kpis[PCE_KPI_CALLS], 1) : 1);
+		double weight =
+			slice->seconds * (is_per_call(kpi) ? fmax(slice->kpis[PCE_KPI_CALLS], 1) : 1);
 
 		if (isnan(slice->kpis[kpi]))
 			continue;
@@ -108,10 +109,14 @@ add_sample(PceTotals *samples, const PceSample *sample, TimestampTz ts)
 static void
 add_statement(PceTotals *statements, const PceStatement *statement)
 {
-	int64 key[] = {statement->query_id,			   statement->plan_id,
-				   (intptr_t) statement->query,	   (intptr_t) statement->plan,
-				   (intptr_t) statement->relation, (intptr_t) statement->database,
-				   (intptr_t) statement->role,	   (intptr_t) statement->application,
+	int64 key[] = {statement->query_id,
+				   statement->plan_id,
+				   (intptr_t) statement->query,
+				   (intptr_t) statement->plan,
+				   (intptr_t) statement->relation,
+				   (intptr_t) statement->database,
+				   (intptr_t) statement->role,
+				   (intptr_t) statement->application,
 				   statement->nested};
 	bool is_new;
 	PceStatement *total = pce_totals_row(statements, key, sizeof(key), sizeof(*total), &is_new);
@@ -249,8 +254,9 @@ roll_minute(const char *node, TimestampTz ts)
 {
 	Minute *minute = palloc0(sizeof(*minute));
 	PceSlice *slice = &minute->slice;
-	PceReplay raw = {&pce_history_frames,	   node,	  PCE_STREAM_VITALS, PCE_PART_ALL,
-					 pce_keeper_create(false), add_slice, minute};
+	PceReplay raw = {
+		&pce_history_frames, node,	PCE_STREAM_VITALS, PCE_PART_ALL, pce_keeper_create(false),
+		add_slice,			 minute};
 
 	slice->ts = ts;
 	slice->seconds = SECS_PER_MINUTE;
@@ -294,8 +300,9 @@ roll_minutes(const char *node, TimestampTz since, TimestampTz until)
 	PceFrames frames[PCE_NUM_RAW_STREAMS] = {0};
 
 	for (int i = 0; i < PCE_NUM_RAW_STREAMS; i++)
-		encoders[i] = (PceEncoder){PCE_STREAM_ROLLUP_VITALS + i, pce_context_arena(create_context()),
-								   BLOCK_BYTES, GetCurrentTimestamp() + PCE_TIME_LIMIT};
+		encoders[i] =
+			(PceEncoder){PCE_STREAM_ROLLUP_VITALS + i, pce_context_arena(create_context()),
+						 BLOCK_BYTES, GetCurrentTimestamp() + PCE_TIME_LIMIT};
 
 	for (TimestampTz ts = since; ts < until; ts += USECS_PER_MINUTE)
 	{
@@ -328,7 +335,8 @@ pce_rollup_next(const char *node, TimestampTz urgent_until)
 	if (vitals.first == DT_NOEND)
 		return false;
 
-	TimestampTz last = Min(vitals.last, history->extent(node, PCE_STREAM_BULK, DT_NOBEGIN, now).last);
+	TimestampTz last =
+		Min(vitals.last, history->extent(node, PCE_STREAM_BULK, DT_NOBEGIN, now).last);
 	TimestampTz complete_until = pce_floor_time(last + PCE_SECOND_US, USECS_PER_MINUTE);
 	TimestampTz since = pce_floor_time(vitals.first, USECS_PER_MINUTE);
 	TimestampTz until = pce_floor_time(since, USECS_PER_HOUR) + USECS_PER_HOUR;

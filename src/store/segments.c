@@ -37,8 +37,21 @@
 #define LOCK_PAUSE_US 5000
 
 /* The columns of a segment, and of perfce_store.segment. */
-enum { COLUMN_NODE = 1, COLUMN_FIRST, COLUMN_LAST, COLUMN_STREAM, COLUMN_FRAMES, END_OF_COLUMNS };
-enum { STATE_NAME = 1, STATE_OPENED, STATE_CLOSED };
+enum
+{
+	COLUMN_NODE = 1,
+	COLUMN_FIRST,
+	COLUMN_LAST,
+	COLUMN_STREAM,
+	COLUMN_FRAMES,
+	END_OF_COLUMNS
+};
+enum
+{
+	STATE_NAME = 1,
+	STATE_OPENED,
+	STATE_CLOSED
+};
 
 /* clang-format off */
 #define SEGMENT(name, tier) {name, PCE_SEGMENTS_##tier, InvalidOid, DT_NOEND, DT_NOEND}
@@ -117,7 +130,8 @@ insert_row(Relation table, Datum *values)
 	heap_freetuple(row);
 }
 
-/* Takes AccessShareLock.  Waits a moment and warns once in a statement, and after that not at all. */
+/* Takes AccessShareLock.  Waits a moment and warns once in a statement, and after that not at all.
+ */
 static bool
 lock_for_reading(Oid relid)
 {
@@ -276,7 +290,8 @@ read_nodes(Relation table)
 	HeapTuple row;
 
 	while ((row = systable_getnext(scan)) != NULL)
-		nodes = list_append_unique(nodes, makeString(TextDatumGetCString(column_of(table, row, 1, 0))));
+		nodes =
+			list_append_unique(nodes, makeString(TextDatumGetCString(column_of(table, row, 1, 0))));
 	systable_endscan(scan);
 	return nodes;
 }
@@ -357,8 +372,8 @@ write_state(Relation table, HeapTuple row, int index, void *arg)
 
 	if (strcmp(all_segments[index].name, segment->name) == 0)
 		CatalogTupleUpdate(table, &row->t_self,
-						   heap_modify_tuple_by_cols(row, RelationGetDescr(table), lengthof(columns),
-													 columns, values, nulls));
+						   heap_modify_tuple_by_cols(row, RelationGetDescr(table),
+													 lengthof(columns), columns, values, nulls));
 }
 
 void
@@ -417,7 +432,8 @@ insert_frames(Relation table, const char *node, PceStream stream, const PceFrame
 }
 
 size_t
-pce_segments_append(PceSegmentTier tier, const char *node, PceStream stream, const PceFrames *frames)
+pce_segments_append(PceSegmentTier tier, const char *node, PceStream stream,
+					const PceFrames *frames)
 {
 	size_t bytes = 0;
 
@@ -458,7 +474,8 @@ brings_news(const PceFrames *stored, PceStream stream, const PceFrames *frames, 
 	if (stream < PCE_NUM_RAW_STREAMS)
 		return true;
 
-	/* Two servers may each roll a minute up.  It is needed again only to decode a later, new one. */
+	/* Two servers may each roll a minute up.  It is needed again only to decode a later, new one.
+	 */
 	for (const PceFrame *later = frame; later < end && later->block == frame->block; later++)
 		if (!has_time(stored, later->ts))
 			return true;

@@ -7,6 +7,7 @@
  */
 #include "store/spool.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -8,7 +8,8 @@
 #include "record/ring_replay.h"
 
 /* As in PceFrameSource, for this server's node. */
-extern void pce_spool_load(PceStream stream, TimestampTz since, TimestampTz until, PceFrames *frames);
+extern void pce_spool_load(PceStream stream, TimestampTz since, TimestampTz until,
+						   PceFrames *frames);
 extern void pce_spool_widen(PceStream stream, TimestampTz since, TimestampTz until,
 							PceExtent *extent);
 

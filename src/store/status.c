@@ -56,9 +56,8 @@ pretty_size(int64 bytes)
 static void
 put_sampler(PceRows *rows)
 {
-	PceSamplerStatus sampler;
+	PceSamplerStatus sampler = {0};
 
-	pce_sampler_status(&sampler);
 	if (!pce_preloaded)
 		put_item(rows, "recording", "off",
 				 "Add \"perfce\" to shared_preload_libraries and restart the server.");
@@ -71,7 +70,9 @@ put_sampler(PceRows *rows)
 		put_item(rows, "recording", "on",
 				 psprintf("The sampler is process %d, at %d ticks a second.", sampler.pid,
 						  sampler.sample_rate));
-	KERNEL
+	put_item(rows, "kernel_source", pce_kernel_source_name(sampler.kernel.source),
+			 psprintf("%s%s%s", sampler.kernel.reason, sampler.kernel.hint[0] != '\0' ? " " : "",
+					  sampler.kernel.hint));
 	put_item(rows, "coverage", psprintf("%.3f", sampler.coverage),
 			 "Share of about the last minute that was sampled.");
 	put_count(rows, "samples_lost", pce_ring_samples_lost(),

@@ -16,8 +16,8 @@ typedef struct PceTotals
 } PceTotals;
 
 /*
- * The row for a key, which is compared byte by byte: zero its padding, and take its strings from one
- * scan.  A new row is zeroed.  It is valid until the next call.
+ * The row for a key, which is compared byte by byte: zero its padding, and take its strings from
+ * one scan.  A new row is zeroed.  It is valid until the next call.
  */
 extern void *pce_totals_row(PceTotals *totals, const void *key, size_t key_size, size_t row_size,
 							bool *is_new);

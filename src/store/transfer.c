@@ -1,5 +1,6 @@
 /*
- * Moves history between servers as frames, without decoding it.  perfce_collect() is built on these.
+ * Moves history between servers as frames, without decoding it.  perfce_collect() is built on
+ * these.
  */
 #include "postgres.h"
 
@@ -112,7 +113,7 @@ perfce_import(PG_FUNCTION_ARGS)
 	PceFrames frames = {0};
 
 	PreventCommandIfReadOnly("importing history");
-	if (node[0] == '\0' || pce_is_this_node(node))
+	if (node[0] == '\0' || (pce_is_this_node(node) && pce_enabled))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot import history under the node name \"%s\"", node),
 				errhint("Give each server a perfce.node of its own."));

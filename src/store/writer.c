@@ -1,9 +1,9 @@
 /*
  * The writer.
  *
- * Every few seconds it copies the ring's new frames, as they are, into the tables; on a standby, into
- * the spool.  It commits asynchronously and waits for no lock for long.  When anything fails it says
- * so once, and tries again: meanwhile the ring holds the history.
+ * Every few seconds it copies the ring's new frames, as they are, into the tables; on a standby,
+ * into the spool.  It commits asynchronously and waits for no lock for long.  When anything fails
+ * it says so once, and tries again: meanwhile the ring holds the history.
  */
 #include "store/writer.h"
 
@@ -39,7 +39,12 @@
 #define DEFAULT_FLUSH_INTERVAL_S 3
 #define DEFAULT_SPOOL_SIZE_KB (512 * 1024)
 
-/* In ticks of a second. */
+#define FLUSH_POLL_MS 20
+#define FLUSH_PATIENCE_POLLS 150
+
+#define TICK_MS 1000
+
+/* In ticks. */
 #define MAX_RETENTION_INTERVAL 60
 #define MAX_RETRY_INTERVAL 10
 #define RECONNECT_INTERVAL 60
@@ -56,19 +61,23 @@ typedef struct Shared
 	PceWriterStatus status;
 	bool connecting; /* still set at start-up if the last attempt ended the process */
 	Oid schema;		 /* the one that the ring's "stored" position refers to */
+	Latch *latch;
+	uint64 flushes_asked;
+	uint64 flushes_done;
 } Shared;
 
 typedef struct Writer
 {
 	MemoryContext memory;
 	bool connected;
-	bool unsure;	/* the tables may have some of the ring's unstored frames */
+	bool unsure;	 /* the tables may have some of the ring's unstored frames */
 	bool spool_left; /* there may be files from before promotion */
-	int failures;	/* in a row */
-	int flush_in;	/* ticks */
+	int failures;	 /* in a row */
+	int flush_in;	 /* ticks */
 	int retention_in;
-	int rest; /* before trying again */
+	int rest;	  /* before trying again */
 	int64 second; /* of uptime, at the last count */
+	uint64 flushes_asked;
 	int64 unchecked_bytes;
 	int64 room;
 	int64 clock_offset;	 /* from the monotonic clock to the time of day */
@@ -81,6 +90,7 @@ static int spool_size_kb = DEFAULT_SPOOL_SIZE_KB;
 static Shared *shared;
 
 PGDLLEXPORT void perfce_writer_main(Datum unused);
+PG_FUNCTION_INFO_V1(perfce_flush);
 
 static Size
 shared_size(void)
@@ -116,8 +126,8 @@ pce_store_init(void)
 							&flush_interval_s, DEFAULT_FLUSH_INTERVAL_S, 1, 600, PGC_SIGHUP,
 							GUC_UNIT_S, NULL, NULL, NULL);
 	DefineCustomIntVariable("perfce.spool_size", "Most disk space for a standby's own history.",
-							NULL, &spool_size_kb, DEFAULT_SPOOL_SIZE_KB, 0, PG_INT32_MAX, PGC_SIGHUP,
-							GUC_UNIT_KB, NULL, NULL, NULL);
+							NULL, &spool_size_kb, DEFAULT_SPOOL_SIZE_KB, 0, PG_INT32_MAX,
+							PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 	pce_ring_init();
 	pce_shmem_register(&area);
 
@@ -126,12 +136,74 @@ pce_store_init(void)
 		RegisterBackgroundWorker(&worker);
 }
 
+static uint64
+read_count(const uint64 *count)
+{
+	SpinLockAcquire(&shared->mutex);
+
+	uint64 value = *count;
+
+	SpinLockRelease(&shared->mutex);
+	return value;
+}
+
+static void
+sleep_ms(long ms)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, ms,
+					 PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
 void
 pce_writer_status(PceWriterStatus *status)
 {
 	SpinLockAcquire(&shared->mutex);
 	*status = shared->status;
 	SpinLockRelease(&shared->mutex);
+}
+
+/* Gives the sampler time to finish the current second. */
+static void
+wait_for_slice(void)
+{
+	TimestampTz second = pce_floor_time(GetCurrentTimestamp(), USECS_PER_SEC);
+
+	for (int polls = 0; pce_enabled && pce_ring_latest() < second && polls < FLUSH_PATIENCE_POLLS;
+		 polls++)
+		sleep_ms(FLUSH_POLL_MS);
+}
+
+Datum
+perfce_flush(PG_FUNCTION_ARGS)
+{
+	pce_require_preload();
+	wait_for_slice();
+	SpinLockAcquire(&shared->mutex);
+
+	uint64 ticket = ++shared->flushes_asked;
+	Latch *latch = shared->latch;
+
+	SpinLockRelease(&shared->mutex);
+	if (latch != NULL)
+		SetLatch(latch);
+
+	for (int polls = 0; read_count(&shared->flushes_done) < ticket; polls++)
+	{
+		PceWriterStatus status;
+
+		pce_writer_status(&status);
+		if (polls >= FLUSH_PATIENCE_POLLS && status.state != PCE_WRITER_STORING &&
+			status.state != PCE_WRITER_SPOOLING)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("perfce is not storing history"),
+					errdetail_internal("%s", status.detail[0] != '\0'
+												 ? status.detail
+												 : "The writer is not running."));
+		sleep_ms(FLUSH_POLL_MS);
+	}
+	PG_RETURN_VOID();
 }
 
 static void
@@ -144,6 +216,7 @@ report(PceWriterState state, const char *detail, TimestampTz stored_until)
 		   pg_mbcliplen(detail, (int) strlen(detail), PCE_WRITER_DETAIL_SIZE - 1));
 	SpinLockAcquire(&shared->mutex);
 	shared->status = status;
+	shared->latch = state != PCE_WRITER_STOPPED ? MyLatch : NULL;
 	SpinLockRelease(&shared->mutex);
 }
 
@@ -151,15 +224,6 @@ static void
 report_exit(int code, Datum unused)
 {
 	report(PCE_WRITER_STOPPED, "", 0);
-}
-
-static void
-sleep_a_tick(void)
-{
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, 1000,
-					 PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
 }
 
 static void
@@ -191,15 +255,16 @@ wait_for_database(void)
 		bool exists = OidIsValid(get_database_oid(pce_database, true));
 
 		report(PCE_WRITER_WAITING,
-			   psprintf(exists ? "Could not connect to database \"%s\"; see the server's log."
-							   : "Database \"%s\" does not exist; create it, or set perfce.database.",
+			   psprintf(exists
+							? "Could not connect to database \"%s\"; see the server's log."
+							: "Database \"%s\" does not exist; create it, or set perfce.database.",
 						pce_database),
 			   0);
 		CommitTransactionCommand();
 		if (exists && (was_missing || ticks >= RECONNECT_INTERVAL))
 			break;
 		was_missing = !exists;
-		sleep_a_tick();
+		sleep_ms(TICK_MS);
 	}
 	pce_ring_rewind();
 	shared->connecting = false;
@@ -294,8 +359,11 @@ finish_batches(Writer *writer, const PceRingBatch *batches, PceWriterState state
 		pce_ring_stored(&batches[stream]);
 	writer->flush_in =
 		batches[PCE_STREAM_VITALS].more || batches[PCE_STREAM_BULK].more ? 0 : flush_interval_s;
-	report(state, "",
-		   vitals->count > 0 ? vitals->items[vitals->count - 1].ts + PCE_SECOND_US : 0);
+	SpinLockAcquire(&shared->mutex);
+	if (writer->flush_in > 0)
+		shared->flushes_done = writer->flushes_asked;
+	SpinLockRelease(&shared->mutex);
+	report(state, "", vitals->count > 0 ? vitals->items[vitals->count - 1].ts + PCE_SECOND_US : 0);
 }
 
 static void
@@ -313,9 +381,10 @@ flush_to_spool(Writer *writer)
 	if (writer->retention_in <= 0 || bytes > writer->room)
 	{
 		retention_done(writer, clock_step(writer));
-		writer->room = cap - pce_spool_trim(GetCurrentTimestamp() - pce_retention_s * USECS_PER_SEC -
-												Max(writer->clock_stepped, 0),
-											cap - bytes);
+		writer->room =
+			cap - pce_spool_trim(GetCurrentTimestamp() - pce_retention_s * USECS_PER_SEC -
+									 Max(writer->clock_stepped, 0),
+								 cap - bytes);
 	}
 	for (PceStream stream = 0; stream < PCE_NUM_RAW_STREAMS && bytes <= writer->room; stream++)
 		pce_spool_append(stream, &batches[stream].frames);
@@ -341,9 +410,10 @@ open_store(Writer *writer)
 	}
 	if (OidIsValid(schema))
 		return true;
-	report(PCE_WRITER_WAITING, psprintf("Run CREATE EXTENSION perfce in database \"%s\".", pce_database), 0);
+	report(PCE_WRITER_WAITING,
+		   psprintf("Run CREATE EXTENSION perfce in database \"%s\".", pce_database), 0);
 	commit_transaction();
-	writer->flush_in = writer->retention_in = flush_interval_s;
+	writer->flush_in = writer->retention_in = 1;
 	return false;
 }
 
@@ -486,7 +556,8 @@ flush(Writer *writer)
 	return attempt(writer, writer->connected ? flush_to_tables : flush_to_spool);
 }
 
-/* Does a piece of each task that is due.  One that fails does not keep the others from their turn. */
+/* Does a piece of each task that is due.  One that fails does not keep the others from their turn.
+ */
 static void
 work(Writer *writer)
 {
@@ -527,6 +598,16 @@ count_ticks(Writer *writer)
 	writer->rest = Max(writer->rest - ticks, 0);
 }
 
+static void
+take_flush_requests(Writer *writer)
+{
+	uint64 asked = read_count(&shared->flushes_asked);
+
+	if (asked != writer->flushes_asked)
+		writer->flush_in = writer->rest = 0;
+	writer->flushes_asked = asked;
+}
+
 void
 perfce_writer_main(Datum unused)
 {
@@ -549,10 +630,11 @@ perfce_writer_main(Datum unused)
 		if (!writer.connected && !RecoveryInProgress())
 			connect_to_database(&writer);
 		count_ticks(&writer);
+		take_flush_requests(&writer);
 		if (writer.rest == 0)
 			work(&writer);
 		if (!has_more_work(&writer))
-			sleep_a_tick();
+			sleep_ms(TICK_MS);
 	}
 	flush(&writer);
 
