@@ -53,3 +53,22 @@ all: loader
 install: install-loader
 uninstall: uninstall-loader
 .PHONY: loader install-loader uninstall-loader
+
+# For arm64: GUEST_CC='aarch64-linux-gnu-gcc -L...' QEMU='qemu-system-aarch64 -M virt -cpu cortex-a72'
+GUEST_CC ?= gcc
+QEMU ?= qemu-system-x86_64
+GUEST := $(BUILD)/guest
+GUEST_BUILD = $(GUEST_CC) $(LOADER_CFLAGS) -static
+
+test-kernel: $(BPF_OBJECT) ## Try eBPF and cgroup v2 on another kernel, in QEMU (KERNEL=vmlinuz)
+	@test -f '$(KERNEL)' || { echo 'Set KERNEL to the path of a kernel image.'; exit 1; }
+	@rm -rf $(GUEST) && install -d $(GUEST)/root $(GUEST)/root/proc $(GUEST)/root/sys
+	$(GUEST_BUILD) -o $(GUEST)/root/perfce-loader $(LOADER_SOURCES) -lbpf -lelf -lz
+	$(GUEST_BUILD) -o $(GUEST)/root/init test/kernel/init.c src/host/*.c -lm
+	cd $(GUEST)/root && chmod 755 * && find . | cpio -o -H newc --quiet >../initrd
+	timeout 300 $(QEMU) -m 512 -nographic -nic none -no-reboot -kernel '$(KERNEL)' \
+		-initrd $(GUEST)/initrd -append 'console=$(if $(findstring aarch64,$(QEMU)),ttyAMA0,ttyS0) quiet panic=-1' \
+		</dev/null >$(GUEST)/console
+	@sed 's/.*\x1b\[[0-9]*[Jm]//' $(GUEST)/console; grep -q 'all passed' $(GUEST)/console
+
+.PHONY: test-kernel
