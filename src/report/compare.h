@@ -1,0 +1,17 @@
+/*
+ * What differs between two periods.
+ */
+#ifndef PCE_REPORT_COMPARE_H
+#define PCE_REPORT_COMPARE_H
+
+#include "report/table.h"
+#include "store/history.h"
+
+/*
+ * The rows of perfce_compare(), with at most max_measured of them for KPIs, waits and queries.
+ * Without "everything", noise is left out, except in latency and throughput.
+ */
+extern PceTable *pce_compare(const PceWindow *a, const PceWindow *b, bool everything,
+							 int max_measured);
+
+#endif

@@ -1,0 +1,210 @@
+/*
+ * Makes recorded text safe to show, and fits it to a terminal.
+ */
+#include "report/text.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/datetime.h"
+#include "utils/timestamp.h"
+
+#define ELLIPSIS "..."
+#define ELLIPSIS_WIDTH 3
+
+/* A SQL_ASCII database holds bytes; reading them as UTF-8 keeps them fit for a UTF-8 client. */
+static int
+text_encoding(void)
+{
+	return GetDatabaseEncoding() == PG_SQL_ASCII ? PG_UTF8 : GetDatabaseEncoding();
+}
+
+bool
+pce_text_unicode(void)
+{
+	return text_encoding() == PG_UTF8 && pg_get_client_encoding() == PG_UTF8;
+}
+
+/* Control characters, and those that break a line or reverse the text after them. */
+static bool
+steers_display(const char *character)
+{
+	pg_wchar code;
+
+	if (pg_encoding_dsplen(text_encoding(), character) < 0)
+		return true;
+	if (text_encoding() != PG_UTF8)
+		return false;
+	code = utf8_to_unicode((const unsigned char *) character);
+	return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+char *
+pce_text_clean(const char *text)
+{
+	int left = text ? (int) strlen(text) : 0;
+	char *clean = palloc(left + 1);
+	int used = 0;
+
+	while (left > 0)
+	{
+		int length = pg_encoding_verifymbchar(text_encoding(), text, left);
+
+		if (strchr(" \t\n\r\f\v", *text))
+		{
+			if (used > 0 && clean[used - 1] != ' ')
+				clean[used++] = ' ';
+		}
+		else if (length < 1 || steers_display(text))
+			clean[used++] = '?';
+		else
+		{
+			memcpy(clean + used, text, length);
+			used += length;
+		}
+		text += Max(length, 1);
+		left -= Max(length, 1);
+	}
+	if (used > 0 && clean[used - 1] == ' ')
+		used--;
+	clean[used] = '\0';
+	return clean;
+}
+
+/* The end of the longest start of this line that fits the width, whose own width is *used. */
+static const char *
+fitting(const char *line, int width, int *used)
+{
+	*used = 0;
+	while (*line != '\0' && *line != '\n')
+	{
+		/* A combining mark counts as a column, or else a width would put no bound on bytes. */
+		int columns = Max(pg_encoding_dsplen(text_encoding(), line), 1);
+
+		if (*used + columns > width)
+			break;
+		*used += columns;
+		line += pg_encoding_mblen_bounded(text_encoding(), line);
+	}
+	return line;
+}
+
+int
+pce_text_width(const char *text)
+{
+	int widest = 0;
+
+	for (;; text++)
+	{
+		int used;
+
+		text = fitting(text, PG_INT32_MAX / 2, &used);
+		widest = Max(widest, used);
+		if (*text == '\0')
+			return widest;
+	}
+}
+
+/* Appends one line of the text, wrapped, and returns its end. */
+static const char *
+append_wrapped(StringInfo out, const char *line, int width, int max_lines)
+{
+	const char *end = line + strcspn(line, "\n");
+
+	for (int lines = 1;; lines++)
+	{
+		int used;
+		const char *stop = fitting(line, width, &used);
+		const char *space = stop;
+
+		if (stop == end)
+			break;
+		if (lines >= max_lines)
+		{
+			stop = fitting(line, width - ELLIPSIS_WIDTH, &used);
+			appendBinaryStringInfo(out, line, (int) (stop - line));
+			appendStringInfoString(out, ELLIPSIS);
+			return end;
+		}
+		while (space > line && *space != ' ')
+			space--;
+		if (space > line)
+			stop = space;
+		appendBinaryStringInfo(out, line, (int) (stop - line));
+		appendStringInfoChar(out, '\n');
+		line = stop + (*stop == ' ');
+	}
+	appendBinaryStringInfo(out, line, (int) (end - line));
+	return end;
+}
+
+char *
+pce_text_wrap(const char *text, int width, int max_lines)
+{
+	StringInfoData out;
+	char *exact;
+
+	initStringInfo(&out);
+	while (*(text = append_wrapped(&out, text, width, max_lines)) != '\0')
+		appendStringInfoChar(&out, *text++);
+
+	/* A StringInfo starts at a kilobyte, and callers keep these by the thousand. */
+	exact = pstrdup(out.data);
+	pfree(out.data);
+	return exact;
+}
+
+char *
+pce_text_clip(const char *text, int width)
+{
+	return pce_text_wrap(text, width, 1);
+}
+
+char *
+pce_text_brief(const char *text, int width)
+{
+	char *clean = pce_text_clean(text);
+	char *brief = pce_text_clip(clean, width);
+
+	pfree(clean);
+	return brief;
+}
+
+uint32
+pce_text_next(const char **text)
+{
+	const unsigned char *bytes = (const unsigned char *) *text;
+	int length = pg_encoding_mblen_bounded(text_encoding(), *text);
+
+	if (IS_HIGHBIT_SET(*bytes) && text_encoding() != PG_UTF8)
+		bytes = (const unsigned char *) pg_server_to_any(*text, length, PG_UTF8);
+	*text += length;
+	return utf8_to_unicode(bytes);
+}
+
+char *
+pce_text_time(TimestampTz ts, int decimals)
+{
+	char buffer[MAXDATELEN + 1];
+	struct pg_tm fields;
+	fsec_t microseconds;
+	int zone;
+	int unit = 1;
+
+	if (TIMESTAMP_NOT_FINITE(ts))
+		return pstrdup(TIMESTAMP_IS_NOBEGIN(ts) ? "-infinity" : "infinity");
+	if (timestamp2tm(ts, &zone, &fields, &microseconds, NULL, NULL) != 0)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("timestamp out of range"));
+	for (int digit = decimals; digit < 6; digit++)
+		unit *= 10;
+	EncodeDateTime(&fields, microseconds / unit * unit, true, zone, NULL, USE_ISO_DATES, buffer);
+	return pstrdup(buffer);
+}
+
+void
+pce_text_add(StringInfo list, const char *separator, const char *item)
+{
+	if (list->len > 0)
+		appendStringInfoString(list, separator);
+	appendStringInfoString(list, item);
+}
