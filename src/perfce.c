@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "record/record.h"
 #include "settings.h"
 #include "store/writer.h"
 
@@ -23,5 +24,6 @@ _PG_init(void)
 	if (!pce_preloaded)
 		return;
 
+	pce_record_init();
 	MarkGUCPrefixReserved("perfce");
 }

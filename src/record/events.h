@@ -12,12 +12,13 @@
 
 /*
  * Queues a copy of the event, whose strings are UTF-8 and are clipped if long; a ts of 0 means now.
- * Needs no transaction, takes no lock and raises no error.  Returns false if perfce is not recording
- * or the queue is full.
+ * Needs no transaction, takes no lock and raises no error.  Returns false if perfce is not
+ * recording or the queue is full.
  */
 extern bool pce_emit_event(const PceEvent *event);
 
-/* The same for events that a workload can make in floods: these leave half of the queue to others. */
+/* The same for events that a workload can make in floods: these leave half of the queue to others.
+ */
 extern bool pce_emit_routine_event(const PceEvent *event);
 
 /* For the sampler: takes the oldest event, with its strings in the current memory context. */

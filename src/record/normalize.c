@@ -69,7 +69,8 @@ lex(const char *sql, bool foreign, Tokens *tokens)
 		/* The lexer keeps a zero byte after the current token. */
 		const char *text = extra.scanbuf + start;
 		int length = (int) strlen(text);
-		bool literal = (token >= TOKEN_FLOAT && token <= TOKEN_HEX_STRING) || token == TOKEN_INTEGER;
+		bool literal =
+			(token >= TOKEN_FLOAT && token <= TOKEN_HEX_STRING) || token == TOKEN_INTEGER;
 
 		if (start > previous_end && tokens->length > 0 && !append(tokens, " ", 1))
 			return;

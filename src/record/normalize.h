@@ -9,7 +9,7 @@
 #define PCE_QUERY_TEXT_SIZE 1024
 
 /*
- * Writes the first "length" bytes of SQL with $n for each literal, no comments and single spaces.  A
+ * Writes the first "length" bytes of SQL with $n for each literal, no comments and single spaces. A
  * length of 0 or less means all.  Text that does not fit, or that the lexer rejects, ends in "...".
  * Needs no transaction and raises no error.
  */

@@ -38,9 +38,10 @@ extern void pce_sampler_status(PceSamplerStatus *status);
 extern void pce_exempt_statement(void);
 
 /*
- * For a background worker that stands in for a client: call it where a client would be told that the
- * server is ready, that is once connected, and after each statement and its commit, in both cases
- * after reporting the idle state.  From the first call on, the worker counts as a client backend.
+ * For a background worker that stands in for a client: call it where a client would be told that
+ * the server is ready, that is once connected, and after each statement and its commit, in both
+ * cases after reporting the idle state.  From the first call on, the worker counts as a client
+ * backend.
  */
 extern void pce_session_ready(void);
 

@@ -1,0 +1,359 @@
+/*
+ * Names what utility commands and autovacuum work on, and makes events of them.
+ */
+#include "record/commands.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "parser/analyze.h"
+#include "postmaster/bgworker.h"
+#include "storage/ipc.h"
+#include "tcop/utility.h"
+#include "utils/backend_status.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "record/events.h"
+#include "record/names.h"
+#include "record/session.h"
+#include "settings.h"
+
+#define AUTOVACUUM_PREFIX "autovacuum: "
+#define OWN_SCHEMA_PREFIX "perfce_store."
+
+static bool renamed_something;
+
+/* The table that this autovacuum worker has been at; "began" is 0 if there is none. */
+static PceCommand autovacuum;
+static TimestampTz autovacuum_ended;
+
+static RangeVar *
+dropped_relation(const DropStmt *drop)
+{
+	switch (drop->removeType)
+	{
+		case OBJECT_TABLE:
+		case OBJECT_INDEX:
+		case OBJECT_VIEW:
+		case OBJECT_MATVIEW:
+		case OBJECT_SEQUENCE:
+		case OBJECT_FOREIGN_TABLE:
+			if (list_length(linitial(drop->objects)) <= 2)
+				return makeRangeVarFromNameList(linitial(drop->objects));
+			return NULL;
+		default:
+			return NULL;
+	}
+}
+
+/* The relations that the command names, as RangeVars, some of which may be NULL. */
+static List *
+targets_of(const Node *command)
+{
+#define TARGET(type, field)                                                                        \
+	case T_##type:                                                                                 \
+		return list_make1(((const type *) command)->field)
+
+	switch (nodeTag(command))
+	{
+		TARGET(AlterObjectSchemaStmt, relation);
+		TARGET(AlterPolicyStmt, table);
+		TARGET(AlterSeqStmt, sequence);
+		TARGET(AlterTableStmt, relation);
+		TARGET(ClusterStmt, relation);
+		TARGET(CopyStmt, relation);
+		TARGET(CreatePolicyStmt, table);
+		TARGET(CreateSeqStmt, sequence);
+		TARGET(CreateStmt, relation);
+		TARGET(CreateTableAsStmt, into->rel);
+		TARGET(CreateTrigStmt, relation);
+		TARGET(IndexStmt, relation);
+		TARGET(RefreshMatViewStmt, relation);
+		TARGET(ReindexStmt, relation);
+		TARGET(RenameStmt, relation);
+		TARGET(RuleStmt, relation);
+		TARGET(ViewStmt, view);
+		case T_LockStmt:
+			return ((const LockStmt *) command)->relations;
+		case T_TruncateStmt:
+			return ((const TruncateStmt *) command)->relations;
+		case T_DropStmt:
+			return list_make1(dropped_relation((const DropStmt *) command));
+		case T_VacuumStmt:
+		{
+			List *targets = NIL;
+			ListCell *cell;
+
+			foreach (cell, ((const VacuumStmt *) command)->rels)
+				targets = lappend(targets, lfirst_node(VacuumRelation, cell)->relation);
+			return targets;
+		}
+		default:
+			return NIL;
+	}
+#undef TARGET
+}
+
+/* Unlike RangeVarGetRelid(), checks no rights: refusing is for the command itself. */
+static Oid
+find_relation(const char *schema, const char *name)
+{
+	if (schema == NULL)
+		return RelnameGetRelid(name);
+	return get_relname_relid(name, get_namespace_oid(schema, true));
+}
+
+/* Returns the first target's root. */
+static Oid
+publish_targets(List *targets)
+{
+	Oid first = InvalidOid;
+	ListCell *cell;
+	ListCell *child;
+
+	foreach (cell, targets)
+	{
+		const RangeVar *target = lfirst(cell);
+		Oid relation = target ? find_relation(target->schemaname, target->relname) : InvalidOid;
+
+		if (!OidIsValid(relation))
+			continue;
+
+		Oid root = pce_publish_root(relation);
+
+		if (!OidIsValid(first))
+			first = root;
+
+		/* The command may lock each partition, and queries may wait for any of them. */
+		if (get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE)
+			foreach (child, find_inheritance_children(relation, NoLock))
+				pce_publish_relation(lfirst_oid(child));
+	}
+	return first;
+}
+
+/* The server's own id for these is a hash of their literals, against which a guess could be tried.
+ */
+static bool
+may_hold_password(const Node *command)
+{
+	return IsA(command, CreateRoleStmt) || IsA(command, AlterRoleStmt) ||
+		   IsA(command, CreateUserMappingStmt) || IsA(command, AlterUserMappingStmt) ||
+		   IsA(command, CreateSubscriptionStmt) || IsA(command, AlterSubscriptionStmt) ||
+		   IsA(command, AlterSystemStmt);
+}
+
+static int64
+identify(const PlannedStmt *plan, const char *source, int location, int length)
+{
+	int64 query_id = (int64) plan->queryId;
+
+	/* pg_stat_statements clears the id before it passes the command on. */
+	if (query_id == 0 && pce_nesting == 0 && !IsA(plan->utilityStmt, PrepareStmt))
+		query_id = (int64) pgstat_get_my_query_id();
+	if (query_id == 0 || may_hold_password(plan->utilityStmt))
+	{
+		char text[PCE_QUERY_TEXT_SIZE];
+
+		pce_normalize(source + location, length, text);
+		return pce_identify_text(MyDatabaseId, text);
+	}
+	pce_publish_query(query_id, source, location, length);
+	return query_id;
+}
+
+static const VariableSetStmt *
+setting_of(const Node *command)
+{
+	if (IsA(command, AlterRoleSetStmt))
+		return ((const AlterRoleSetStmt *) command)->setstmt;
+	if (IsA(command, AlterDatabaseSetStmt))
+		return ((const AlterDatabaseSetStmt *) command)->setstmt;
+	if (IsA(command, AlterSystemStmt))
+		return ((const AlterSystemStmt *) command)->setstmt;
+	return NULL;
+}
+
+static const char *
+event_kind_of(Node *command, const RangeVar *target, Oid relation)
+{
+	bool own_worker = MyBgworkerEntry != NULL && pce_my_backend == NULL &&
+					  strncmp(MyBgworkerEntry->bgw_type, "perfce", strlen("perfce")) == 0;
+
+	if (own_worker || creating_extension ||
+		(target != NULL && target->relpersistence == RELPERSISTENCE_TEMP) ||
+		(OidIsValid(relation) && isAnyTempNamespace(get_rel_namespace(relation))))
+		return NULL;
+	if (IsA(command, VacuumStmt))
+		return ((const VacuumStmt *) command)->is_vacuumcmd ? "vacuum" : "analyze";
+	if (IsA(command, TruncateStmt) || IsA(command, ReindexStmt) ||
+		(!IsA(command, ExplainStmt) && GetCommandLogLevel(command) == LOGSTMT_DDL))
+		return "ddl";
+	return NULL;
+}
+
+void
+pce_command_begin(PceCommand *command, const PlannedStmt *plan, const char *source)
+{
+	Node *node = plan->utilityStmt;
+	int location = Max(plan->stmt_location, 0);
+	int length = plan->stmt_location < 0 ? 0 : plan->stmt_len;
+
+	command->query_id = 0;
+	command->relation = InvalidOid;
+	command->event_kind = NULL;
+	if (!pce_enabled || source == NULL)
+		return;
+	if (pce_my_backend != NULL)
+		command->query_id = identify(plan, source, location, length);
+
+	if (IsA(node, TransactionStmt))
+	{
+		const TransactionStmt *transaction = (const TransactionStmt *) node;
+
+		if (transaction->kind == TRANS_STMT_PREPARE && IsTransactionState())
+			pce_publish_prepared_transaction(GetTopTransactionIdIfAny(), transaction->gid);
+		return;
+	}
+	if (!IsTransactionState())
+		return;
+
+	List *targets = targets_of(node);
+	const RangeVar *target = targets != NIL ? linitial(targets) : NULL;
+	const VariableSetStmt *setting = setting_of(node);
+
+	command->relation = publish_targets(targets);
+	renamed_something |= IsA(node, RenameStmt) || IsA(node, AlterObjectSchemaStmt);
+	command->event_kind = event_kind_of(node, target, command->relation);
+	if (command->event_kind == NULL)
+		return;
+
+	const char *subject = setting != NULL ? setting->name : NULL;
+
+	if (OidIsValid(command->relation))
+		subject = pce_own_relation_name(command->relation);
+	else if (target != NULL)
+		subject = target->relname;
+	command->began = GetCurrentTimestamp();
+	pce_copy_as_utf8(command->subject, subject ? subject : "", sizeof(command->subject));
+	pce_normalize(source + location, length, command->text);
+}
+
+static void
+emit_command(const PceCommand *command, TimestampTz ended, const char *outcome)
+{
+	char detail[PCE_QUERY_TEXT_SIZE + NAMEDATALEN];
+
+	snprintf(detail, sizeof(detail), "%s%s", outcome, command->text);
+	pce_emit_routine_event(&(PceEvent){.ts = command->began,
+									   .ended = Max(ended, command->began),
+									   .pid = MyProcPid,
+									   .kind = command->event_kind,
+									   .subject = command->subject,
+									   .detail = detail});
+}
+
+void
+pce_command_end(const PceCommand *command, bool succeeded)
+{
+	if (command->event_kind != NULL)
+		emit_command(command, GetCurrentTimestamp(), succeeded ? "" : "failed: ");
+}
+
+void
+pce_command_touched(ObjectAccessType access, Oid relation)
+{
+	if (!pce_enabled)
+		return;
+	if (access == OAT_DROP || access == OAT_TRUNCATE)
+		pce_publish_relation(relation);
+	else if (access == OAT_POST_CREATE)
+	{
+		Relation created = RelationIdGetRelation(relation);
+
+		if (created == NULL)
+			return;
+		pce_publish_new_relation(relation, created->rd_rel);
+		RelationClose(created);
+
+		/* CREATE TABLE AS is about a table that did not exist when it began. */
+		if (pce_my_backend != NULL && !OidIsValid(pce_my_backend->session.top.relation))
+			pce_my_backend->session.top.relation = relation;
+	}
+}
+
+static void
+finish_autovacuum(int code, Datum argument)
+{
+	if (autovacuum.began != 0 &&
+		strncmp(autovacuum.subject, OWN_SCHEMA_PREFIX, strlen(OWN_SCHEMA_PREFIX)) != 0)
+	{
+		bool vacuumed = strstr(autovacuum.text, AUTOVACUUM_PREFIX "VACUUM") == autovacuum.text;
+
+		autovacuum.event_kind = vacuumed ? "vacuum" : "analyze";
+		emit_command(&autovacuum, autovacuum_ended, "");
+		if (strstr(autovacuum.text, AUTOVACUUM_PREFIX "VACUUM ANALYZE ") == autovacuum.text)
+		{
+			autovacuum.event_kind = "analyze";
+			emit_command(&autovacuum, autovacuum_ended, "");
+		}
+	}
+	autovacuum.began = 0;
+}
+
+/*
+ * Autovacuum calls no hook, and may be done with a table between two ticks.  But it reports
+ * "autovacuum: VACUUM ANALYZE schema.table" as its activity, and commits before and after the work.
+ */
+static void
+follow_autovacuum(void)
+{
+	static bool exit_registered;
+	const char *activity = MyBEEntry->st_activity_raw;
+	const char *dot = strchr(activity, '.');
+
+	if (MyBEEntry->st_activity_start_timestamp != autovacuum.began)
+	{
+		finish_autovacuum(0, 0);
+		if (dot == NULL || strstr(activity, AUTOVACUUM_PREFIX) != activity)
+			return;
+		if (!exit_registered)
+			before_shmem_exit(finish_autovacuum, 0);
+		exit_registered = true;
+
+		const char *schema = dot;
+		const char *note = strstr(dot, " (to prevent wraparound)");
+
+		while (schema[-1] != ' ')
+			schema--;
+
+		char *name = note ? pnstrdup(dot + 1, note - dot - 1) : pstrdup(dot + 1);
+		Oid relation = find_relation(pnstrdup(schema, dot - schema), name);
+		const char *subject = OidIsValid(relation) ? pce_own_relation_name(relation) : NULL;
+
+		pce_publish_wanted_names();
+		pce_publish_relation(relation);
+		autovacuum.began = MyBEEntry->st_activity_start_timestamp;
+		pce_copy_as_utf8(autovacuum.subject, subject ? subject : name, sizeof(autovacuum.subject));
+		pce_copy_as_utf8(autovacuum.text, activity, sizeof(autovacuum.text));
+	}
+	autovacuum_ended = GetCurrentTimestamp();
+}
+
+void
+pce_command_transaction_event(XactEvent event)
+{
+	if (unlikely(renamed_something) && (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT))
+	{
+		renamed_something = false;
+		pce_dictionary_expire();
+	}
+	if (MyBackendType == B_AUTOVAC_WORKER && event == XACT_EVENT_PRE_COMMIT && pce_enabled &&
+		IsNormalProcessingMode())
+		follow_autovacuum();
+}

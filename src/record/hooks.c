@@ -1,0 +1,372 @@
+/*
+ * The server's hooks: they tell session.c which statement runs, and count its work.
+ *
+ * They run for every statement, so they take no lock, allocate nothing and read the catalogs only
+ * for a plan that is new.  They change nothing that another extension's hooks could see, and so
+ * work in any order with them.
+ */
+#include "postgres.h"
+
+#include "record/hooks.h"
+
+#include "access/parallel.h"
+#include "catalog/objectaccess.h"
+#include "executor/executor.h"
+#include "jit/jit.h"
+#include "libpq/auth.h"
+#include "optimizer/plancat.h"
+#include "optimizer/planner.h"
+#include "parser/analyze.h"
+#include "replication/walsender.h"
+#include "tcop/utility.h"
+#include "utils/fmgrprotos.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "record/commands.h"
+#include "record/names.h"
+#include "record/normalize.h"
+#include "record/plans.h"
+#include "record/session.h"
+
+static ClientAuthentication_hook_type next_authentication;
+static post_parse_analyze_hook_type next_analysis;
+static planner_hook_type next_planner;
+static get_relation_info_hook_type next_relation_info;
+static ExecutorStart_hook_type next_start;
+static ExecutorRun_hook_type next_run;
+static ExecutorFinish_hook_type next_finish;
+static ProcessUtility_hook_type next_utility;
+static object_access_hook_type next_object_access;
+
+/* The planner locks every index of a table, whichever it then uses. */
+static int indexes_planned;
+
+/* Runs the call as part of the current statement, and the clean-up however it ends. */
+#define RUN_INSIDE(call, clean_up)                                                                 \
+	do                                                                                             \
+	{                                                                                              \
+		pce_nesting++;                                                                             \
+		PG_TRY();                                                                                  \
+		{                                                                                          \
+			call;                                                                                  \
+		}                                                                                          \
+		PG_CATCH();                                                                                \
+		{                                                                                          \
+			pce_nesting--;                                                                         \
+			clean_up;                                                                              \
+			PG_RE_THROW();                                                                         \
+		}                                                                                          \
+		PG_END_TRY();                                                                              \
+		pce_nesting--;                                                                             \
+	} while (0)
+
+/* Deferred triggers fire at commit, when no statement's hook is on the stack. */
+static inline bool
+at_top_level(void)
+{
+	return pce_nesting == 0 && DatumGetInt32(pg_trigger_depth(NULL)) == 0;
+}
+
+static void
+on_authentication(Port *port, int status)
+{
+	if (next_authentication)
+		next_authentication(port, status);
+	if (status == STATUS_OK && !am_walsender)
+		pce_watch_client();
+}
+
+static void
+on_analysis(ParseState *parse, Query *query, JumbleState *jumble)
+{
+	if (next_analysis)
+		next_analysis(parse, query, jumble);
+	if (pce_my_backend == NULL || !at_top_level())
+		return;
+	pce_statement_progress();
+	if (query->utilityStmt == NULL && query->queryId != 0 && !pce_my_backend->session.executed)
+	{
+		pce_publish_query((int64) query->queryId, parse->p_sourcetext, query->stmt_location,
+						  query->stmt_len);
+		pce_statement_identify((int64) query->queryId, 0, InvalidOid, false);
+	}
+}
+
+static PlannedStmt *
+on_planning(Query *query, const char *source, int options, ParamListInfo parameters)
+{
+	PlannedStmt *volatile plan = NULL;
+	static bool planning;
+	TimestampTz began;
+
+	/* Only the outermost run is timed: it covers those for functions that it evaluates. */
+	if (pce_my_backend == NULL || planning)
+		return next_planner(query, source, options, parameters);
+	if (at_top_level())
+		pce_statement_progress();
+
+	planning = true;
+	indexes_planned = 0;
+	began = GetCurrentTimestamp();
+	RUN_INSIDE(plan = next_planner(query, source, options, parameters), planning = false);
+	planning = false;
+
+	int64 planning_us = GetCurrentTimestamp() - began;
+
+	pce_statement_work.counters[PCE_PLAN_US] += Max(planning_us, 0);
+	return plan;
+}
+
+static void
+on_relation_info(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *info)
+{
+	if (next_relation_info)
+		next_relation_info(root, relation, is_parent, info);
+	indexes_planned += list_length(info->indexlist);
+}
+
+static void
+on_executor_start(QueryDesc *query, int flags)
+{
+	if (pce_my_backend == NULL || !at_top_level())
+	{
+		next_start(query, flags);
+		return;
+	}
+	pce_statement_progress();
+	RUN_INSIDE(next_start(query, flags), (void) 0);
+}
+
+static inline int64
+jit_us(const QueryDesc *query)
+{
+	const JitContext *jit = query->estate->es_jit;
+
+	if (jit == NULL)
+		return 0;
+	return (int64) (INSTR_TIME_GET_MICROSEC(jit->instr.generation_counter) +
+					INSTR_TIME_GET_MICROSEC(jit->instr.inlining_counter) +
+					INSTR_TIME_GET_MICROSEC(jit->instr.optimization_counter) +
+					INSTR_TIME_GET_MICROSEC(jit->instr.emission_counter));
+}
+
+static inline int64
+count_relations(const PlannedStmt *plan, const PcePlanSummary *summary)
+{
+	int indexes = Max(indexes_planned, summary->nindexes);
+
+	indexes_planned = 0;
+	return list_length(plan->relationOids) + indexes;
+}
+
+/* For when compute_query_id is off. */
+static pg_noinline int64
+identify_by_text(const QueryDesc *query)
+{
+	const PlannedStmt *plan = query->plannedstmt;
+	char text[PCE_QUERY_TEXT_SIZE];
+
+	if (plan->stmt_location < 0)
+		pce_normalize(query->sourceText, 0, text);
+	else
+		pce_normalize(query->sourceText + plan->stmt_location, plan->stmt_len, text);
+	return pce_identify_text(MyDatabaseId, text);
+}
+
+static inline void
+run_top_level(PCE_EXECUTOR_RUN_PARAMETERS)
+{
+	const PlannedStmt *plan = query->plannedstmt;
+	int64 *counters = pce_statement_work.counters;
+	int64 query_id = (int64) plan->queryId;
+
+	pce_statement_progress();
+
+	/* A query that a rule has added has no id, and is part of the same statement. */
+	if (query_id != 0 || !pce_my_backend->session.executed)
+	{
+		if (query_id == 0 && pce_my_backend->session.identified)
+			query_id = pce_my_backend->session.top.query_id;
+		else if (query_id == 0)
+			query_id = identify_by_text(query);
+		else
+			pce_publish_query(query_id, query->sourceText, plan->stmt_location, plan->stmt_len);
+
+		PcePlanSummary summary = pce_summarize_plan(plan, query_id);
+
+		pce_statement_identify(query_id, summary.plan_id, summary.relation, true);
+		counters[PCE_RELATIONS] += count_relations(plan, &summary);
+	}
+	if (query->already_executed)
+		counters[PCE_JIT_US] -= jit_us(query);
+	RUN_INSIDE(next_run(PCE_EXECUTOR_RUN_ARGUMENTS), counters[PCE_JIT_US] += jit_us(query));
+	counters[PCE_JIT_US] += jit_us(query);
+	counters[PCE_ROWS] += (int64) query->estate->es_processed;
+	if (plan->canSetTag)
+		pce_statement_ran(query->sourceText, plan->stmt_location, plan->stmt_len);
+}
+
+static pg_noinline void
+run_nested(PCE_EXECUTOR_RUN_PARAMETERS)
+{
+	const PlannedStmt *plan = query->plannedstmt;
+	int64 query_id = (int64) plan->queryId;
+	PcePlanSummary summary =
+		pce_summarize_plan(plan, query_id ? query_id : pce_my_backend->session.top.query_id);
+	PceNested nested;
+	int64 *counters = nested.work.counters;
+
+	if (query_id != 0)
+		pce_publish_query(query_id, query->sourceText, plan->stmt_location, plan->stmt_len);
+	pce_nested_enter(&nested, query_id, summary.plan_id, summary.relation);
+
+	/* A cursor runs once for each fetch. */
+	if (query->already_executed)
+		counters[PCE_JIT_US] = -jit_us(query);
+	else
+	{
+		counters[PCE_CALLS] = 1;
+		counters[PCE_RELATIONS] = count_relations(plan, &summary);
+	}
+	RUN_INSIDE(next_run(PCE_EXECUTOR_RUN_ARGUMENTS), pce_nested_leave(&nested, false));
+	counters[PCE_JIT_US] += jit_us(query);
+	counters[PCE_ROWS] = (int64) query->estate->es_processed;
+	pce_statement_work.counters[PCE_JIT_US] += counters[PCE_JIT_US];
+	pce_statement_work.counters[PCE_RELATIONS] += counters[PCE_RELATIONS];
+	pce_nested_leave(&nested, true);
+}
+
+static void
+on_executor_run(PCE_EXECUTOR_RUN_PARAMETERS)
+{
+	if (pce_my_backend == NULL)
+	{
+		bool first = !query->already_executed;
+
+		next_run(PCE_EXECUTOR_RUN_ARGUMENTS);
+		if (IsParallelWorker() && first)
+			pce_statement_work.counters[PCE_JIT_US] += jit_us(query);
+	}
+	else if (at_top_level())
+		run_top_level(PCE_EXECUTOR_RUN_ARGUMENTS);
+	else
+		run_nested(PCE_EXECUTOR_RUN_ARGUMENTS);
+}
+
+static void
+on_executor_finish(QueryDesc *query)
+{
+	/* Apart from triggers, only a writing WITH query has anything left to run. */
+	if (pce_my_backend != NULL && query->plannedstmt->hasModifyingCTE)
+		RUN_INSIDE(next_finish(query), (void) 0);
+	else
+		next_finish(query);
+}
+
+static void
+abandon_command(const PceCommand *command, PceNested *nested)
+{
+	if (nested != NULL)
+		pce_nested_leave(nested, false);
+	pce_command_end(command, false);
+}
+
+static void
+on_utility(PlannedStmt *plan, const char *source, bool read_only, ProcessUtilityContext context,
+		   ParamListInfo parameters, QueryEnvironment *environment, DestReceiver *destination,
+		   QueryCompletion *completion)
+{
+#define NEXT_UTILITY()                                                                             \
+	next_utility(plan, source, read_only, context, parameters, environment, destination, completion)
+
+	/* The statement may free its own plan, by rolling back or by dropping a prepared statement. */
+	const int location = plan->stmt_location;
+	const int length = plan->stmt_len;
+	const bool top_level = pce_my_backend != NULL && at_top_level();
+	PceCommand command;
+	PceNested frame;
+	PceNested *volatile nested = NULL;
+
+	if (top_level)
+		pce_statement_progress();
+
+	/* EXECUTE stands for the statement that was prepared. */
+	if (context == PROCESS_UTILITY_SUBCOMMAND || IsA(plan->utilityStmt, ExecuteStmt))
+	{
+		NEXT_UTILITY();
+		if (top_level)
+			pce_statement_ran(source, location, length);
+		return;
+	}
+
+	pce_command_begin(&command, plan, source);
+	if (top_level)
+		pce_statement_identify(command.query_id, 0, command.relation, true);
+	else if (pce_my_backend != NULL)
+	{
+		nested = &frame;
+		pce_nested_enter(&frame, command.query_id, 0, command.relation);
+		frame.work.counters[PCE_CALLS] = 1;
+	}
+	RUN_INSIDE(NEXT_UTILITY(), abandon_command(&command, nested));
+	pce_command_end(&command, true);
+
+	int64 rows = completion != NULL && command_tag_display_rowcount(completion->commandTag)
+					 ? (int64) completion->nprocessed
+					 : 0;
+
+	if (top_level)
+	{
+		pce_statement_work.counters[PCE_ROWS] += rows;
+		pce_statement_ran(source, location, length);
+	}
+	else if (nested != NULL)
+	{
+		frame.work.counters[PCE_ROWS] = rows;
+		pce_nested_leave(&frame, true);
+	}
+#undef NEXT_UTILITY
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class_id, Oid object, int column, void *argument)
+{
+	if (next_object_access)
+		next_object_access(access, class_id, object, column, argument);
+	if (class_id == RelationRelationId && column == 0)
+		pce_command_touched(access, object);
+}
+
+static void
+on_transaction_event(XactEvent event, void *argument)
+{
+	pce_session_transaction_event(event);
+	pce_command_transaction_event(event);
+}
+
+void
+pce_install_hooks(void)
+{
+	EnableQueryId();
+	RegisterXactCallback(on_transaction_event, NULL);
+
+	next_authentication = ClientAuthentication_hook;
+	ClientAuthentication_hook = on_authentication;
+	next_analysis = post_parse_analyze_hook;
+	post_parse_analyze_hook = on_analysis;
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = on_planning;
+	next_relation_info = get_relation_info_hook;
+	get_relation_info_hook = on_relation_info;
+	next_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = on_executor_start;
+	next_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
+	ExecutorRun_hook = on_executor_run;
+	next_finish = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
+	ExecutorFinish_hook = on_executor_finish;
+	next_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = on_utility;
+	next_object_access = object_access_hook;
+	object_access_hook = on_object_access;
+}

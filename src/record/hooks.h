@@ -1,0 +1,9 @@
+/*
+ * The recorder's hooks in the parser, planner and executor.
+ */
+#ifndef PCE_RECORD_HOOKS_H
+#define PCE_RECORD_HOOKS_H
+
+extern void pce_install_hooks(void);
+
+#endif

@@ -1,0 +1,402 @@
+/*
+ * Publishes names and query texts from backends, and finds them for the sampler.
+ */
+#include "record/names.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/catalog.h"
+#include "catalog/index.h"
+#include "catalog/partition.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_tablespace.h"
+#include "commands/dbcommands.h"
+#include "common/hashfn.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "record/normalize.h"
+#include "shmem.h"
+
+#define MAX_REQUESTS 64
+#define REQUEST_LIFE_SLICES 3
+
+typedef enum NameKind
+{
+	NAME_DATABASE = 1,
+	NAME_ROLE,
+	NAME_APPLICATION,
+	NAME_PREPARED_TRANSACTION,
+	NAME_RELATION,
+	NAME_FILE /* has no text: its number is the relation */
+} NameKind;
+
+/* Written by the sampler and read without a lock: a torn request only names something else. */
+typedef struct Request
+{
+	uint32 clock;
+	NameKind kind;
+	Oid database;
+	Oid id;
+} Request;
+
+typedef struct Requests
+{
+	uint32 latest_clock;
+	Request items[MAX_REQUESTS];
+} Requests;
+
+static Requests *requests;
+
+static Size
+area_size(void)
+{
+	return sizeof(Requests);
+}
+
+static void
+init_area(void *memory)
+{
+	requests = memory;
+}
+
+void
+pce_names_init(void)
+{
+	static const PceShmemArea area = {"perfce name requests", area_size, 0, init_area};
+
+	pce_shmem_register(&area);
+}
+
+static PceDictionary
+dictionary_of(NameKind kind)
+{
+	return kind >= NAME_RELATION ? PCE_DICTIONARY_RELATIONS : PCE_DICTIONARY_NAMES;
+}
+
+static uint64
+key_of(NameKind kind, Oid database, Oid id)
+{
+	return pce_mix(pce_mix(((uint64) kind << 32) | database, 0), id);
+}
+
+static bool
+is_published(NameKind kind, Oid database, Oid id)
+{
+	return pce_dictionary_has(dictionary_of(kind), key_of(kind, database, id), NULL);
+}
+
+static void
+publish(NameKind kind, Oid database, Oid id, const char *name)
+{
+	char converted[PCE_NAME_SIZE];
+
+	if (name == NULL)
+		return;
+	pce_copy_as_utf8(converted, name, sizeof(converted));
+	pce_dictionary_put(dictionary_of(kind), key_of(kind, database, id), 0, converted);
+}
+
+static Oid
+database_of(Oid relation)
+{
+	return IsSharedRelation(relation) ? InvalidOid : MyDatabaseId;
+}
+
+static void
+publish_file(Oid file, Oid relation)
+{
+	if (OidIsValid(file))
+		pce_dictionary_put(PCE_DICTIONARY_RELATIONS, key_of(NAME_FILE, database_of(relation), file),
+						   relation, "");
+}
+
+static const char *
+qualified_name(Oid namespace, const char *name)
+{
+	const char *schema = get_namespace_name(namespace);
+
+	if (name == NULL || schema == NULL || strcmp(schema, "public") == 0 ||
+		IsCatalogNamespace(namespace))
+		return name;
+	return psprintf("%s.%s", schema, name);
+}
+
+const char *
+pce_own_relation_name(Oid relation)
+{
+	return qualified_name(get_rel_namespace(relation), get_rel_name(relation));
+}
+
+void
+pce_publish_new_relation(Oid relation, Form_pg_class form)
+{
+	publish(NAME_RELATION, database_of(relation), relation,
+			qualified_name(form->relnamespace, NameStr(form->relname)));
+
+	/* The files of a table's rewritten copy will be the table's own. */
+	publish_file(form->relfilenode, OidIsValid(form->relrewrite) ? form->relrewrite : relation);
+}
+
+/* Through the catalog, since the relation cache would need a lock on the table. */
+static void
+publish_indexes(Oid table)
+{
+	Relation catalog = table_open(IndexRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
+	while ((row = systable_getnext(scan)) != NULL)
+		pce_publish_relation(((Form_pg_index) GETSTRUCT(row))->indexrelid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+void
+pce_publish_relation(Oid relation)
+{
+	HeapTuple row;
+	HeapTuple toast_row;
+	Form_pg_class form;
+
+	if (!OidIsValid(relation) || is_published(NAME_RELATION, database_of(relation), relation))
+		return;
+	row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+	if (row == NULL)
+		return;
+	form = (Form_pg_class) GETSTRUCT(row);
+	pce_publish_new_relation(relation, form);
+	if (form->relhasindex)
+		publish_indexes(relation);
+	if (OidIsValid(form->reltoastrelid) &&
+		(toast_row = SearchSysCache1(RELOID, ObjectIdGetDatum(form->reltoastrelid))) != NULL)
+	{
+		publish_file(((Form_pg_class) GETSTRUCT(toast_row))->relfilenode, relation);
+		ReleaseSysCache(toast_row);
+	}
+	ReleaseSysCache(row);
+}
+
+Oid
+pce_publish_root(Oid relation)
+{
+	char kind = get_rel_relkind(relation);
+
+	if (kind == RELKIND_INDEX || kind == RELKIND_PARTITIONED_INDEX)
+		relation = IndexGetRelation(relation, true);
+	pce_publish_relation(relation);
+	if (get_rel_relispartition(relation))
+	{
+		List *ancestors = get_partition_ancestors(relation);
+
+		if (ancestors != NIL)
+			relation = llast_oid(ancestors);
+		list_free(ancestors);
+		pce_publish_relation(relation);
+	}
+	return relation;
+}
+
+static void
+look_up(NameKind kind, Oid database, Oid id)
+{
+	if ((OidIsValid(database) && database != MyDatabaseId) || is_published(kind, database, id))
+		return;
+	if (kind == NAME_DATABASE)
+		publish(kind, database, id, get_database_name(id));
+	else if (kind == NAME_ROLE)
+		publish(kind, database, id, GetUserNameFromId(id, true));
+	else if (kind == NAME_RELATION)
+		pce_publish_relation(id);
+	else if (kind == NAME_FILE && OidIsValid(id))
+	{
+		Oid tablespace = OidIsValid(database) ? InvalidOid : GLOBALTABLESPACE_OID;
+		Oid relation = pce_relation_of_file(tablespace, id);
+
+		pce_publish_relation(relation);
+		if (OidIsValid(relation))
+			publish_file(id, relation);
+	}
+}
+
+static bool
+is_recent(uint32 clock)
+{
+	return clock != 0 && pce_dictionary_clock() - clock <= REQUEST_LIFE_SLICES;
+}
+
+void
+pce_publish_wanted_names(void)
+{
+	look_up(NAME_DATABASE, InvalidOid, MyDatabaseId);
+	look_up(NAME_ROLE, InvalidOid, MyProc->roleId);
+	if (!is_recent(requests->latest_clock))
+		return;
+	for (int i = 0; i < MAX_REQUESTS; i++)
+	{
+		Request request = requests->items[i];
+
+		if (is_recent(request.clock))
+			look_up(request.kind, request.database, request.id);
+	}
+}
+
+uint32
+pce_publish_application(const char *name)
+{
+	uint32 id;
+
+	if (name == NULL || name[0] == '\0')
+		return 0;
+	id = hash_bytes((const unsigned char *) name, (int) strlen(name)) | 1;
+	if (!is_published(NAME_APPLICATION, InvalidOid, id))
+		publish(NAME_APPLICATION, InvalidOid, id, name);
+	return id;
+}
+
+void
+pce_publish_prepared_transaction(TransactionId xid, const char *gid)
+{
+	publish(NAME_PREPARED_TRANSACTION, InvalidOid, xid, gid);
+}
+
+static uint64
+hash_text(const char *text)
+{
+	return hash_bytes_extended((const unsigned char *) text, (int) strlen(text), 0);
+}
+
+void
+pce_publish_query(int64 query_id, const char *source, int location, int length)
+{
+	uint64 key = pce_query_key(MyDatabaseId, query_id);
+
+	if (unlikely(!pce_dictionary_has(PCE_DICTIONARY_QUERIES, key, NULL)) && source != NULL)
+	{
+		char text[PCE_QUERY_TEXT_SIZE];
+
+		if (location < 0)
+			location = length = 0;
+		pce_normalize(source + location, length, text);
+		pce_dictionary_put(PCE_DICTIONARY_QUERIES, key, 0, text);
+		pce_dictionary_put(PCE_DICTIONARY_QUERY_IDS, pce_mix(hash_text(text), MyDatabaseId),
+						   query_id, "");
+	}
+}
+
+int64
+pce_identify_text(Oid database, const char *normalized)
+{
+	uint64 query_id = hash_text(normalized);
+
+	if (normalized[0] == '\0')
+		return 0;
+	pce_dictionary_has(PCE_DICTIONARY_QUERY_IDS, pce_mix(query_id, database), &query_id);
+
+	uint64 key = pce_query_key(database, (int64) query_id);
+
+	if (!pce_dictionary_has(PCE_DICTIONARY_QUERIES, key, NULL))
+		pce_dictionary_put(PCE_DICTIONARY_QUERIES, key, 0, normalized);
+	return (int64) query_id;
+}
+
+int64
+pce_identify_activity(Oid database, const char *activity, int offset)
+{
+	char text[PCE_QUERY_TEXT_SIZE];
+
+	if ((int) strnlen(activity, offset + 1) <= offset)
+		return 0;
+	pce_normalize_foreign(activity + offset, text);
+	text[strcspn(text, ";")] = '\0';
+	return pce_identify_text(database, text);
+}
+
+const char *
+pce_query_text(Oid database, int64 query_id)
+{
+	if (query_id == 0)
+		return NULL;
+	return pce_dictionary_text(PCE_DICTIONARY_QUERIES, pce_query_key(database, query_id));
+}
+
+static void
+ask_for(NameKind kind, Oid database, Oid id)
+{
+	uint32 clock = pce_dictionary_clock();
+
+	requests->items[key_of(kind, database, id) % MAX_REQUESTS] =
+		(Request){clock, kind, database, id};
+	requests->latest_clock = clock;
+}
+
+static const char *
+find(NameKind kind, Oid database, Oid id)
+{
+	const char *name;
+
+	if (!OidIsValid(id))
+		return NULL;
+	name = pce_dictionary_text(dictionary_of(kind), key_of(kind, database, id));
+	if (name == NULL && kind != NAME_APPLICATION && kind != NAME_PREPARED_TRANSACTION)
+		ask_for(kind, database, id);
+	return name;
+}
+
+const char *
+pce_database_name(Oid database)
+{
+	return find(NAME_DATABASE, InvalidOid, database);
+}
+
+const char *
+pce_role_name(Oid role)
+{
+	return find(NAME_ROLE, InvalidOid, role);
+}
+
+const char *
+pce_application_name(uint32 application)
+{
+	return find(NAME_APPLICATION, InvalidOid, application);
+}
+
+const char *
+pce_relation_name(Oid database, Oid relation)
+{
+	return find(NAME_RELATION, IsSharedRelation(relation) ? InvalidOid : database, relation);
+}
+
+const char *
+pce_relation_name_of_file(Oid database, Oid file)
+{
+	uint64 relation = InvalidOid;
+
+	if (!pce_dictionary_has(PCE_DICTIONARY_RELATIONS, key_of(NAME_FILE, database, file), &relation))
+		ask_for(NAME_FILE, database, file);
+	return pce_relation_name(database, (Oid) relation);
+}
+
+const char *
+pce_describe_relation(Oid database, Oid relation)
+{
+	const char *name = pce_relation_name(database, relation);
+
+	return name ? name : psprintf("relation %u", relation);
+}
+
+const char *
+pce_describe_prepared_transaction(TransactionId xid)
+{
+	const char *gid = find(NAME_PREPARED_TRANSACTION, InvalidOid, xid);
+
+	return gid ? psprintf("prepared transaction '%s'", gid)
+			   : psprintf("prepared transaction %u", xid);
+}

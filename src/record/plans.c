@@ -1,0 +1,299 @@
+/*
+ * Fingerprints a plan's shape, and describes its access path.
+ *
+ * The shape is the nodes, and the tables and indexes that they scan.  Costs and expressions are no
+ * part of it, so it holds no literal.  Nor is which partitions were picked: only roughly how many.
+ */
+#include "record/plans.h"
+
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "parser/parsetree.h"
+#include "port/pg_bitutils.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "record/names.h"
+#include "record/normalize.h"
+
+typedef struct Walk
+{
+	const PlannedStmt *statement;
+	int nindexes;
+
+	/* Only when describing. */
+	StringInfo path;
+	Oid costliest;
+	Cost highest_cost;
+} Walk;
+
+static uint64 walk_plan(Walk *walk, const Plan *plan);
+
+/* The name of a node that reads a table, or NULL for any other. */
+static inline const char *
+scan_name(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+			return "Seq Scan";
+		case T_SampleScan:
+			return "Sample Scan";
+		case T_IndexScan:
+			return "Index Scan";
+		case T_IndexOnlyScan:
+			return "Index Only Scan";
+		case T_BitmapIndexScan:
+			return "Bitmap Index Scan";
+		case T_BitmapHeapScan:
+			return "Bitmap Heap Scan";
+		case T_TidScan:
+		case T_TidRangeScan:
+			return "Tid Scan";
+		case T_ForeignScan:
+			return "Foreign Scan";
+		case T_CustomScan:
+			return "Custom Scan";
+		default:
+			return NULL;
+	}
+}
+
+/* The name of another node that is worth showing, or NULL. */
+static const char *
+step_name(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_NestLoop:
+			return "Nested Loop";
+		case T_HashJoin:
+			return "Hash Join";
+		case T_MergeJoin:
+			return "Merge Join";
+		case T_Sort:
+			return "Sort";
+		case T_IncrementalSort:
+			return "Incremental Sort";
+		case T_Agg:
+			return ((const Agg *) plan)->aggstrategy == AGG_HASHED ? "HashAggregate" : "Aggregate";
+		case T_WindowAgg:
+			return "WindowAgg";
+		case T_Gather:
+		case T_GatherMerge:
+			return "Gather";
+		case T_Memoize:
+			return "Memoize";
+		case T_CteScan:
+			return "CTE Scan";
+		case T_FunctionScan:
+			return "Function Scan";
+		default:
+			return NULL;
+	}
+}
+
+static inline Oid
+index_of(const Plan *plan)
+{
+	if (IsA(plan, IndexScan))
+		return ((const IndexScan *) plan)->indexid;
+	if (IsA(plan, IndexOnlyScan))
+		return ((const IndexOnlyScan *) plan)->indexid;
+	if (IsA(plan, BitmapIndexScan))
+		return ((const BitmapIndexScan *) plan)->indexid;
+	return InvalidOid;
+}
+
+static inline List *
+members_of(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Append:
+			return ((const Append *) plan)->appendplans;
+		case T_MergeAppend:
+			return ((const MergeAppend *) plan)->mergeplans;
+		case T_BitmapAnd:
+			return ((const BitmapAnd *) plan)->bitmapplans;
+		case T_BitmapOr:
+			return ((const BitmapOr *) plan)->bitmapplans;
+		case T_CustomScan:
+			return ((const CustomScan *) plan)->custom_plans;
+		default:
+			return NIL;
+	}
+}
+
+static void
+add_step(Walk *walk, const char *step)
+{
+	appendStringInfo(walk->path, "%s%s", walk->path->len > 0 ? ", " : "", step);
+}
+
+static void
+describe_scan(Walk *walk, const Plan *plan, Oid table)
+{
+	Oid root = pce_publish_root(table);
+	Oid index = index_of(plan);
+	const char *index_name = OidIsValid(index) ? get_rel_name(index) : NULL;
+	const char *table_name = get_rel_name(root);
+
+	pce_publish_relation(index);
+	add_step(walk, scan_name(plan));
+	if (index_name != NULL)
+		appendStringInfo(walk->path, " %s", index_name);
+	if (table_name != NULL && !IsA(plan, BitmapIndexScan))
+		appendStringInfo(walk->path, " on %s", table_name);
+	if (plan->total_cost > walk->highest_cost || !OidIsValid(walk->costliest))
+	{
+		walk->highest_cost = plan->total_cost;
+		walk->costliest = root;
+	}
+}
+
+static inline uint64
+mix_scan(Walk *walk, const Plan *plan, uint64 hash)
+{
+	const RangeTblEntry *table =
+		rt_fetch(((const Scan *) plan)->scanrelid, walk->statement->rtable);
+	Oid index = index_of(plan);
+
+	/* A partition bears its parent's alias, and has indexes of its own. */
+	for (const char *letter = table->eref->aliasname; *letter != '\0'; letter++)
+		hash = hash * 31 + (unsigned char) *letter;
+	if (OidIsValid(index))
+	{
+		walk->nindexes++;
+		if (walk->statement->appendRelations == NIL)
+			hash = pce_mix(hash, index);
+	}
+	if (walk->path != NULL && table->rtekind == RTE_RELATION)
+		describe_scan(walk, plan, table->relid);
+	return hash;
+}
+
+/* A run of members with one shape counts, and is described, as one. */
+static uint64
+mix_members(Walk *walk, List *members, uint64 hash)
+{
+	uint64 previous = 0;
+	ListCell *cell;
+
+	if (walk->path != NULL && list_length(members) > 1)
+		add_step(walk, psprintf("Append of %d", list_length(members)));
+	foreach (cell, members)
+	{
+		int described = walk->path != NULL ? walk->path->len : 0;
+		uint64 member = walk_plan(walk, lfirst(cell));
+
+		if (member != previous)
+			hash = pce_mix(hash, member);
+		else if (walk->path != NULL)
+		{
+			walk->path->len = described;
+			walk->path->data[described] = '\0';
+		}
+		previous = member;
+	}
+	return pce_mix(hash, pg_leftmost_one_pos32(list_length(members)) / 2);
+}
+
+static uint64
+walk_plan(Walk *walk, const Plan *plan)
+{
+	uint64 hash = nodeTag(plan);
+	List *members = members_of(plan);
+
+	if (scan_name(plan) != NULL && ((const Scan *) plan)->scanrelid > 0)
+		hash = mix_scan(walk, plan, hash);
+	else if (walk->path != NULL && step_name(plan) != NULL)
+		add_step(walk, step_name(plan));
+	if (IsA(plan, Agg))
+		hash = pce_mix(hash, ((const Agg *) plan)->aggstrategy);
+
+	const Plan *outer =
+		IsA(plan, SubqueryScan) ? ((const SubqueryScan *) plan)->subplan : outerPlan(plan);
+
+	if (members != NIL || outer != NULL)
+		check_stack_depth();
+	if (members != NIL)
+		hash = mix_members(walk, members, hash);
+	if (outer != NULL)
+		hash = pce_mix(hash * 31, walk_plan(walk, outer));
+	if (innerPlan(plan) != NULL)
+		hash = pce_mix(hash * 31, walk_plan(walk, innerPlan(plan)));
+	return pce_mix(hash, 0);
+}
+
+static inline int64
+walk_statement(Walk *walk)
+{
+	uint64 hash = walk_plan(walk, walk->statement->planTree);
+	ListCell *cell;
+
+	foreach (cell, walk->statement->subplans)
+		if (lfirst(cell) != NULL)
+			hash = pce_mix(hash * 31, walk_plan(walk, lfirst(cell)));
+	return (int64) (hash | 1);
+}
+
+/* Returns the plan's main relation. */
+static pg_noinline Oid
+publish_plan(const PlannedStmt *plan, uint64 key)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "perfce plan", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Walk walk = {.statement = plan, .path = makeStringInfo()};
+	char text[PCE_PLAN_TEXT_SIZE];
+	ListCell *cell;
+	Oid relation;
+
+	walk_statement(&walk);
+	relation = walk.costliest;
+	if (plan->resultRelations != NIL)
+	{
+		relation =
+			pce_publish_root(rt_fetch(linitial_int(plan->resultRelations), plan->rtable)->relid);
+		if (walk.path->len == 0 && OidIsValid(relation))
+			add_step(&walk,
+					 psprintf("%s on %s", plan->commandType == CMD_INSERT ? "Insert" : "Write",
+							  get_rel_name(relation)));
+	}
+	foreach (cell, plan->relationOids)
+		pce_publish_relation(lfirst_oid(cell));
+
+	pce_copy_as_utf8(text, walk.path->len > 0 ? walk.path->data : "Result", sizeof(text));
+	pce_dictionary_put(PCE_DICTIONARY_PLANS, key, relation, text);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return relation;
+}
+
+static inline uint64
+plan_key(Oid database, int64 query_id, int64 plan_id)
+{
+	return pce_mix(pce_query_key(database, query_id), plan_id);
+}
+
+PcePlanSummary
+pce_summarize_plan(const PlannedStmt *plan, int64 query_id)
+{
+	Walk walk = {.statement = plan};
+	int64 plan_id = walk_statement(&walk);
+	uint64 key = plan_key(MyDatabaseId, query_id, plan_id);
+	uint64 relation;
+
+	if (!pce_dictionary_has(PCE_DICTIONARY_PLANS, key, &relation))
+		relation = publish_plan(plan, key);
+	return (PcePlanSummary){plan_id, (Oid) relation, walk.nindexes};
+}
+
+const char *
+pce_plan_text(Oid database, int64 query_id, int64 plan_id)
+{
+	if (plan_id == 0)
+		return NULL;
+	return pce_dictionary_text(PCE_DICTIONARY_PLANS, plan_key(database, query_id, plan_id));
+}

@@ -1,0 +1,232 @@
+/*
+ * Joins PostgreSQL's view of each working process with the kernel's.
+ */
+#include "record/samples.h"
+
+#include <arpa/inet.h>
+
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#include "compat.h"
+#include "record/files.h"
+#include "record/names.h"
+#include "record/neighbors.h"
+#include "record/processes.h"
+
+/* The kernel has little to say of an idle session, so it is not asked about crowds of them. */
+#define MAX_IDLE_THREADS 32
+
+typedef struct Subject
+{
+	PceProcess *process;
+	PceActivity activity;
+	int thread; /* its place among those that the kernel is asked about, or -1 */
+} Subject;
+
+static bool
+is_working(const PceProcess *process)
+{
+	uint32 wait_class = PCE_WAIT_CLASS(process->wait);
+
+	if (process->role != PCE_ROLE_BACKGROUND)
+		return process->state != STATE_IDLE;
+	if (process->status == NULL || wait_class == PG_WAIT_ACTIVITY ||
+		process->wait == PCE_WAIT_EVENT_SENDER_IDLE)
+		return false;
+	if (pce_is_active(process) || pce_is_idle_in_transaction(process))
+		return true;
+
+	/* These are how background processes rest between rounds. */
+	return wait_class != PG_WAIT_TIMEOUT && wait_class != PG_WAIT_EXTENSION &&
+		   process->wait != WAIT_EVENT_CLIENT_READ;
+}
+
+static const char *
+state_name(const PceProcess *process)
+{
+	if (process->role == PCE_ROLE_STARTING)
+		return "starting";
+	switch (process->state)
+	{
+		case STATE_IDLE:
+			return "idle";
+		case STATE_RUNNING:
+			return "active";
+		case STATE_IDLEINTRANSACTION:
+			return "idle in transaction";
+		case STATE_FASTPATH:
+			return "fastpath function call";
+		case STATE_IDLEINTRANSACTION_ABORTED:
+			return "idle in transaction (aborted)";
+		default:
+			return NULL;
+	}
+}
+
+static const char *
+client_of(const PgBackendStatus *status)
+{
+	const struct sockaddr_storage *address = &status->st_clientaddr.addr;
+	char text[INET6_ADDRSTRLEN];
+
+	switch (address->ss_family)
+	{
+		case AF_UNIX:
+			return "local";
+		case AF_INET:
+			return pce_draft_text(inet_ntop(
+				AF_INET, &((const struct sockaddr_in *) address)->sin_addr, text, sizeof(text)));
+		case AF_INET6:
+			return pce_draft_text(inet_ntop(
+				AF_INET6, &((const struct sockaddr_in6 *) address)->sin6_addr, text, sizeof(text)));
+		default:
+			return NULL;
+	}
+}
+
+static void
+describe_process(PceProcess *process, PceActivity *activity, PceSample *sample)
+{
+	const PgBackendStatus *status = process->status;
+	const PGPROC *leader = process->proc->lockGroupLeader;
+	Oid database = process->proc->databaseId;
+
+	sample->pid = process->pid;
+	sample->leader_pid = leader != NULL && leader != process->proc ? leader->pid : 0;
+	sample->backend_type = pce_backend_type(process);
+	if (process->worker_type != NULL)
+		sample->backend_type = pce_draft_text(process->worker_type);
+	sample->state = state_name(process);
+	sample->database = pce_database_name(database);
+	sample->role = pce_role_name(process->proc->roleId);
+	if (process->wait != 0)
+	{
+		sample->wait_type = pgstat_get_wait_event_type(process->wait);
+		sample->wait_event = pgstat_get_wait_event(process->wait);
+	}
+	if (PCE_WAIT_CLASS(process->wait) == PG_WAIT_LOCK)
+		sample->blocker_pid = process->blocker_pid;
+	if (status == NULL)
+		return;
+
+	pce_identify(process, activity);
+	sample->db_time = activity->db_time;
+	sample->query_id = activity->statement.query_id;
+	sample->query = pce_query_text(database, sample->query_id);
+	sample->application = pce_draft_text(status->st_appname);
+	sample->client = client_of(status);
+}
+
+/*
+ * Whether a thread that wants a CPU has one at this instant says more about the sampler, which has
+ * just taken one, than about the thread.  So deal out the two states as its own counters did.
+ */
+static PceKernelState
+unbiased_state(PceProcess *process, const PceThreadState *thread)
+{
+	double cpu = (double) (int64) (thread->cpu_ns - process->cpu_ns);
+	double queued = (double) (int64) (thread->run_queue_ns - process->run_queue_ns);
+
+	if (thread->state == PCE_KERNEL_UNKNOWN)
+		return thread->state;
+	process->cpu_ns = thread->cpu_ns;
+	process->run_queue_ns = thread->run_queue_ns;
+	queued = Max(queued, 0);
+	if ((thread->state != PCE_KERNEL_RUNNING && thread->state != PCE_KERNEL_RUNNABLE) ||
+		cpu + queued <= 0)
+		return thread->state;
+
+	process->cpu_credit += cpu / (cpu + queued);
+	if (process->cpu_credit < 1)
+		return PCE_KERNEL_RUNNABLE;
+	process->cpu_credit -= 1;
+	return PCE_KERNEL_RUNNING;
+}
+
+static void
+describe_thread(const PceThreadState *thread, int client_socket, PceSample *sample)
+{
+	sample->kernel_state = thread->state;
+	sample->syscall = thread->syscall ? pstrdup(thread->syscall) : NULL;
+	sample->kernel_stack = thread->stack ? pstrdup(thread->stack) : NULL;
+	sample->file = pce_name_file(thread, client_socket, sample);
+}
+
+static void
+sample_logger(PceDraft *draft, const PceThreadState *thread, int64 ts, double weight)
+{
+	if (thread->state == PCE_KERNEL_UNKNOWN)
+		pce_logger_pid(true);
+	else if (thread->state != PCE_KERNEL_SLEEPING || thread->file_kind == PCE_FILE_REGULAR)
+	{
+		PceSample *sample = pce_draft_samples(draft, 1);
+
+		*sample =
+			(PceSample){.ts = ts, .weight = weight, .pid = thread->pid, .backend_type = "logger"};
+		describe_thread(thread, -1, sample);
+		if (thread->file_kind == PCE_FILE_REGULAR)
+			sample->file = "log file";
+		draft->slice.nsamples++;
+	}
+}
+
+void
+pce_take_samples(PceDraft *draft, PceThreads *threads, int64 ts, double weight)
+{
+	static Subject *subjects;
+	static PceThreadState *states;
+	bool has_kernel = pce_threads_status(threads)->source != PCE_SOURCE_NONE;
+	int logger = has_kernel ? pce_logger_pid(false) : 0;
+	int nsubjects = 0;
+	int nstates = 0;
+	int nidle = 0;
+
+	if (subjects == NULL)
+	{
+		subjects = MemoryContextAlloc(TopMemoryContext, pce_nprocesses * sizeof(Subject));
+		states =
+			MemoryContextAlloc(TopMemoryContext, (pce_nprocesses + 1) * sizeof(PceThreadState));
+	}
+	for (PceProcess *process = pce_processes; process < pce_processes + pce_nprocesses; process++)
+	{
+		if (process->pid == 0 || !(is_working(process) || process->blocks_another))
+			continue;
+
+		bool ask = !pce_is_idle_in_transaction(process) || nidle++ < MAX_IDLE_THREADS;
+
+		subjects[nsubjects] = (Subject){.process = process, .thread = ask ? nstates : -1};
+		pce_read_activity(process, &subjects[nsubjects++].activity);
+		if (ask)
+			states[nstates++].pid = process->pid;
+	}
+	if (logger != 0)
+		states[nstates++].pid = logger;
+
+	/* The kernel first: its answer should be of nearly the same instant as the wait events. */
+	pce_threads_sample(threads, states, nstates);
+
+	PceSample *sample = pce_draft_samples(draft, nsubjects);
+
+	for (Subject *subject = subjects; subject < subjects + nsubjects; subject++, sample++)
+	{
+		int client_socket =
+			subject->process->role == PCE_ROLE_CLIENT ? subject->activity.session.socket : -1;
+
+		*sample = (PceSample){.ts = ts, .weight = weight};
+		describe_process(subject->process, &subject->activity, sample);
+		if (subject->thread >= 0)
+		{
+			describe_thread(&states[subject->thread], client_socket, sample);
+			sample->kernel_state = unbiased_state(subject->process, &states[subject->thread]);
+		}
+		else if (has_kernel)
+			sample->kernel_state = PCE_KERNEL_SLEEPING;
+	}
+	draft->slice.nsamples += nsubjects;
+	if (logger != 0)
+		sample_logger(draft, &states[nstates - 1], ts, weight);
+
+	sample = pce_draft_samples(draft, PCE_MAX_NEIGHBOR_SAMPLES);
+	draft->slice.nsamples += pce_neighbors_sample(threads, ts, sample);
+}

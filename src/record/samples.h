@@ -1,0 +1,13 @@
+/*
+ * The samples of one tick.
+ */
+#ifndef PCE_RECORD_SAMPLES_H
+#define PCE_RECORD_SAMPLES_H
+
+#include "host/threads.h"
+#include "record/draft.h"
+
+/* Adds a sample of each process worth one, and of the busy neighbours.  Look at the locks first. */
+extern void pce_take_samples(PceDraft *draft, PceThreads *threads, int64 ts, double weight);
+
+#endif

@@ -1,0 +1,358 @@
+/*
+ * Times a client's statements, from the arrival of the query until the server is ready again.
+ *
+ * Executor hooks alone would miss parse analysis, where the victims of a DDL lock wait, and the
+ * commit. So a statement begins at the server's own statement timestamp, and ends when the server
+ * reports the session idle.  No hook is called then, but the next thing that the server does is to
+ * flush the client's socket, through a table of functions that can be wrapped.  The server has read
+ * the clock at both ends, so usually we need not.
+ */
+#include "record/session.h"
+
+#include "access/parallel.h"
+#include "executor/instrument.h"
+#include "libpq/libpq.h"
+#include "miscadmin.h"
+#include "parser/scansup.h"
+#include "storage/ipc.h"
+#include "tcop/tcopprot.h"
+#include "utils/backend_status.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+
+#include "record/names.h"
+#include "record/record.h"
+#include "record/trends.h"
+#include "settings.h"
+
+PceBackend *pce_my_backend;
+int pce_nesting;
+PceTally pce_statement_work;
+
+static PceBackend *attached; /* as pce_my_backend, but also while recording is off */
+static const PQcommMethods *next_methods;
+static char published_application[NAMEDATALEN];
+static uint32 names_published_at;
+static TimestampTz idle_in_transaction_since;
+static bool relation_is_borrowed;
+
+/* Call with -1 at the start and +1 at the end, to be left with the difference. */
+static inline void
+add_usage(PceTally *work, int sign)
+{
+	work->counters[PCE_BUFFER_HITS] += sign * pgBufferUsage.shared_blks_hit;
+	work->counters[PCE_BUFFER_READS] += sign * pgBufferUsage.shared_blks_read;
+	work->counters[PCE_TEMP_BLOCKS] +=
+		sign * (pgBufferUsage.temp_blks_read + pgBufferUsage.temp_blks_written);
+	work->counters[PCE_WAL_BYTES] += sign * (int64) pgWalUsage.wal_bytes;
+	work->counters[PCE_WAL_FULL_PAGES] += sign * pgWalUsage.wal_fpi;
+}
+
+static inline PceWorkKey
+key_of(const PceSession *session, int64 query_id, int64 plan_id, PceWorkKind kind)
+{
+	return (PceWorkKey){query_id, plan_id, session->database, session->role, session->application,
+						kind};
+}
+
+static void
+publish_application(PceSession *session)
+{
+	strlcpy(published_application, application_name, sizeof(published_application));
+	session->application = pce_publish_application(published_application);
+}
+
+static void
+open_statement(PceBackend *backend, TimestampTz began, int text_offset)
+{
+	PceSession *session = &backend->session;
+
+	pce_begin_change(backend);
+	if (unlikely(strcmp(application_name, published_application) != 0))
+		publish_application(session);
+
+	/* If only a comment follows, the commit is still the previous statement's. */
+	if (text_offset == 0)
+		session->top = (PceRunning){0};
+	session->top.began = began;
+	session->identified = session->executed = session->exempt = false;
+	session->text_offset = text_offset;
+	session->received = GetCurrentStatementStartTimestamp();
+	pce_end_change(backend);
+
+	memset(pce_statement_work.counters, 0, sizeof(pce_statement_work.counters));
+	add_usage(&pce_statement_work, -1);
+	if (idle_in_transaction_since != 0)
+		pce_statement_work.counters[PCE_IDLE_US] =
+			pce_claim_time(&backend->credited, idle_in_transaction_since, began);
+	idle_in_transaction_since = 0;
+}
+
+static void
+close_statement(PceBackend *backend, TimestampTz ended)
+{
+	PceSession *session = &backend->session;
+	PceRunning top = session->top;
+	PceTally *work = &pce_statement_work;
+	int64 duration_us = Max(ended - top.began, 0);
+	bool slow = duration_us >= PCE_MIN_OUTLIER_US;
+
+	/* It failed in parse analysis, probably after waiting for a lock. */
+	if (!session->identified && session->executed && slow)
+		top = (PceRunning){.began = top.began,
+						   .query_id = pce_identify_activity(
+							   MyDatabaseId, MyBEEntry->st_activity_raw, session->text_offset)};
+
+	add_usage(work, +1);
+	work->key = key_of(session, top.query_id, top.plan_id, PCE_WORK_STATEMENT);
+	work->relation = top.relation;
+	work->pid = slow ? MyProcPid : 0;
+	work->began = top.began;
+	work->counters[PCE_CALLS] = session->executed;
+	work->counters[PCE_DURATION_US] = session->executed ? duration_us : 0;
+	work->counters[PCE_TIME_US] = pce_claim_time(&backend->credited, top.began, ended);
+	if (!session->exempt)
+		pce_submit_tally(backend, work);
+	session->top.began = 0;
+}
+
+void
+pce_statement_progress(void)
+{
+	PceBackend *backend = pce_my_backend;
+	PceSession *session = &backend->session;
+	TimestampTz received = GetCurrentStatementStartTimestamp();
+
+	/* In a pipeline, statements follow each other without the server being ready in between. */
+	if (session->top.began != 0 && session->executed && session->received != received)
+		close_statement(backend, received);
+	if (session->top.began == 0)
+		open_statement(backend, received, 0);
+	else
+		session->received = received;
+}
+
+void
+pce_statement_identify(int64 query_id, int64 plan_id, Oid relation, bool executing)
+{
+	PceBackend *backend = pce_my_backend;
+	PceSession *session = &backend->session;
+
+	pce_begin_change(backend);
+	session->top.query_id = query_id;
+	session->top.plan_id = plan_id;
+	session->top.relation = session->innermost_relation = relation;
+	session->identified = true;
+	session->executed |= executing;
+	pce_end_change(backend);
+	relation_is_borrowed = false;
+
+	if (unlikely(names_published_at != pce_dictionary_clock()) && IsTransactionState())
+	{
+		names_published_at = pce_dictionary_clock();
+		publish_application(session);
+		pce_publish_wanted_names();
+	}
+}
+
+void
+pce_statement_ran(const char *source, int location, int length)
+{
+	const char *rest;
+	TimestampTz now;
+
+	if (length <= 0 || location < 0 || source != debug_query_string)
+		return;
+	rest = source + location + length;
+	while (*rest == ';' || (*rest != '\0' && scanner_isspace(*rest)))
+		rest++;
+	if (*rest == '\0')
+		return;
+	now = GetCurrentTimestamp();
+	close_statement(pce_my_backend, now);
+	open_statement(pce_my_backend, now, (int) (rest - source));
+}
+
+void
+pce_nested_enter(PceNested *nested, int64 query_id, int64 plan_id, Oid relation)
+{
+	PceBackend *backend = pce_my_backend;
+	PceSession *session = &backend->session;
+
+	nested->work = (PceTally){.key = key_of(session, query_id, plan_id, PCE_WORK_NESTED),
+							  .relation = relation,
+							  .began = query_id != 0 ? GetCurrentTimestamp() : 0};
+	nested->outer_relation = session->innermost_relation;
+	nested->outermost = query_id != 0 && session->nested.began == 0;
+	add_usage(&nested->work, -1);
+
+	pce_begin_change(backend);
+	if (nested->outermost)
+		session->nested = (PceRunning){nested->work.began, query_id, plan_id, relation};
+	if (OidIsValid(relation))
+	{
+		/* A function call or a FETCH is about the table of the last statement inside it. */
+		relation_is_borrowed |= !OidIsValid(session->top.relation);
+		if (relation_is_borrowed)
+			session->top.relation = relation;
+		session->innermost_relation = relation;
+	}
+	pce_end_change(backend);
+}
+
+void
+pce_nested_leave(PceNested *nested, bool finished)
+{
+	PceBackend *backend = pce_my_backend;
+	PceTally *work = &nested->work;
+
+	if (finished && work->began != 0 && !backend->session.exempt)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		add_usage(work, +1);
+		work->counters[PCE_DURATION_US] = Max(now - work->began, 0);
+		work->counters[PCE_TIME_US] =
+			nested->outermost ? pce_claim_time(&backend->nested_credited, work->began, now)
+							  : work->counters[PCE_DURATION_US];
+		pce_submit_tally(backend, work);
+	}
+	if (nested->outermost)
+		backend->session.nested.began = 0;
+	backend->session.innermost_relation = nested->outer_relation;
+}
+
+/* A parallel worker adds its time to its leader's statement; the server adds its buffers and WAL.
+ */
+static void
+finish_parallel_work(void)
+{
+	PceBackend *backend = pce_backend_of(MyProc);
+	PceSession leader;
+	PceTally *work = &pce_statement_work;
+
+	if (!pce_enabled || MyProc->lockGroupLeader == NULL)
+		return;
+	pce_read_session(pce_backend_of(MyProc->lockGroupLeader), &leader);
+	if (leader.pid == 0 || leader.exempt)
+		return;
+	work->key = key_of(&leader, leader.top.query_id, leader.top.plan_id, PCE_WORK_STATEMENT);
+	work->relation = leader.top.relation;
+	work->pid = MyProcPid;
+	work->counters[PCE_TIME_US] =
+		pce_claim_time(&backend->credited, MyStartTimestamp, GetCurrentTimestamp());
+	pce_submit_tally(backend, work);
+}
+
+void
+pce_session_transaction_event(XactEvent event)
+{
+	int64 *counters = pce_statement_work.counters;
+
+	if (event == XACT_EVENT_PARALLEL_COMMIT || event == XACT_EVENT_PARALLEL_ABORT)
+		finish_parallel_work();
+	if (pce_my_backend == NULL)
+		return;
+
+	/* A statement that fails has finished too, even if no hook has seen it. */
+	if (event == XACT_EVENT_ABORT && pce_nesting == 0 && MyBEEntry->st_state == STATE_RUNNING)
+	{
+		pce_statement_progress();
+		pce_my_backend->session.executed = true;
+	}
+
+	/* An idle session runs transactions of its own, to read notifications for one. */
+	if (pce_my_backend->session.top.began == 0)
+		return;
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT)
+		counters[PCE_TRANSACTIONS]++;
+	if (event == XACT_EVENT_COMMIT && TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		counters[PCE_WRITING_COMMITS]++;
+	if (event == XACT_EVENT_ABORT)
+		counters[PCE_ROLLBACKS]++;
+}
+
+static void
+detach(int code, Datum argument)
+{
+	if (pce_my_backend != NULL && attached->session.top.began != 0)
+		close_statement(attached, GetCurrentTimestamp());
+	pce_begin_change(attached);
+	attached->session = (PceSession){0};
+	pce_end_change(attached);
+	pce_my_backend = NULL;
+}
+
+static pg_noinline void
+attach(TimestampTz now)
+{
+	PceTally connection = {.pid = MyProcPid};
+
+	attached = pce_backend_of(MyProc);
+	before_shmem_exit(detach, 0);
+	pce_begin_change(attached);
+	attached->session = (PceSession){.pid = MyProcPid,
+									 .socket = MyProcPort ? MyProcPort->sock : -1,
+									 .database = MyDatabaseId,
+									 .role = MyProc->roleId,
+									 .received = GetCurrentStatementStartTimestamp()};
+	publish_application(&attached->session);
+	pce_end_change(attached);
+
+	connection.key = key_of(&attached->session, 0, 0, PCE_WORK_CONNECTION);
+	connection.counters[PCE_CALLS] = 1;
+	connection.counters[PCE_TIME_US] = Max(now - MyStartTimestamp, 0);
+	if (pce_enabled)
+		pce_submit_tally(attached, &connection);
+}
+
+void
+pce_session_ready(void)
+{
+	if (!pce_preloaded || MyBEEntry == NULL || proc_exit_inprogress)
+		return;
+
+	TimestampTz now = MyBEEntry->st_state_start_timestamp;
+
+	if (unlikely(now == 0)) /* track_activities is off */
+		now = GetCurrentTimestamp();
+	if (unlikely(attached == NULL))
+		attach(now);
+	if (pce_my_backend != NULL && attached->session.top.began != 0)
+	{
+		close_statement(attached, now);
+		idle_in_transaction_since = IsTransactionBlock() ? now : 0;
+	}
+
+	/* Only here, between statements, does a session follow perfce.enabled. */
+	pce_my_backend = pce_enabled ? attached : NULL;
+}
+
+static int
+flush_to_client(void)
+{
+	BackendState state = MyBEEntry->st_state;
+
+	if (state != STATE_RUNNING && state != STATE_FASTPATH && pce_nesting == 0 &&
+		IsNormalProcessingMode() && (attached != NULL || !IsTransactionState()))
+		pce_session_ready();
+	return next_methods->flush();
+}
+
+void
+pce_watch_client(void)
+{
+	static PQcommMethods methods;
+
+	next_methods = PqCommMethods;
+	methods = *next_methods;
+	methods.flush = flush_to_client;
+	PqCommMethods = &methods;
+}
+
+void
+pce_exempt_statement(void)
+{
+	if (pce_my_backend != NULL)
+		pce_my_backend->session.exempt = true;
+}
