@@ -1,0 +1,8 @@
+# What recording costs.  docs/overhead.md has the method.
+
+bench-overhead: ## Measure what recording costs, in 26 minutes (PARTS='cpu hooks', QUICK=1)
+	@$(MAKE) -s all
+	@PG_CONFIG='$(PG_CONFIG)' PYTHONPATH=test:test/bench $(PYTHON) -m overhead \
+		$(if $(QUICK),--quick) $(PARTS)
+
+.PHONY: bench-overhead

@@ -1,0 +1,1 @@
+"""What recording costs: the benchmark behind `make bench-overhead`."""
