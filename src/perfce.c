@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "chaos/chaos.h"
 #include "record/record.h"
 #include "settings.h"
 #include "store/writer.h"
@@ -25,5 +26,6 @@ _PG_init(void)
 		return;
 
 	pce_record_init();
+	pce_chaos_init();
 	MarkGUCPrefixReserved("perfce");
 }

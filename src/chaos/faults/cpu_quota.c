@@ -1,0 +1,50 @@
+/*
+ * Fault "cpu_quota": the server's cgroup gets less CPU than it uses.
+ */
+#include "chaos/fault.h"
+
+#include "chaos/cgroup_limit.h"
+
+/* Enough for the sampler and the watchdog, which are throttled with the rest. */
+#define FEWEST_CORES 0.05
+
+static double
+cores(const PceLease *lease)
+{
+	return pce_limit_for_use(PCE_KPI_CPU_POSTGRES, lease, FEWEST_CORES);
+}
+
+static const char *
+obstacle(void)
+{
+	PceCgroupLimit limit = pce_cpu_limit("", FEWEST_CORES);
+
+	return pce_cgroup_limit_obstacle(&limit, "cpu");
+}
+
+static char *
+dose(const PceLease *lease)
+{
+	return psprintf("a quota of %.2f cores", cores(lease));
+}
+
+static void
+inject(const PceLease *lease)
+{
+	PceCgroupLimit limit = pce_cpu_limit("", cores(lease));
+
+	pce_cgroup_limit_set(&limit, lease);
+}
+
+const PceFault pce_fault_cpu_quota = {
+	.name = "cpu_quota",
+	.intensity =
+		"a quota of 1.5 times down to a quarter of the recent CPU use, and at least 0.05 cores",
+	.target = "the server's cgroup",
+	.undo = PCE_UNDO_LIMIT,
+	.cause = "cpu_throttled",
+	.kpi = PCE_KPI_CPU_THROTTLED,
+	.obstacle = obstacle,
+	.dose = dose,
+	.inject = inject,
+};

@@ -1,0 +1,63 @@
+/*
+ * Fault "io_limit": the server's cgroup may write less often than it does to the disk under its
+ * WAL.
+ */
+#include "chaos/fault.h"
+
+#include "access/xlog_internal.h"
+
+#include "chaos/cgroup_limit.h"
+#include "host/disks.h"
+
+#define FEWEST_IOPS 20
+
+static double
+iops(const PceLease *lease)
+{
+	return pce_limit_for_use(PCE_KPI_DISK_WRITES, lease, FEWEST_IOPS);
+}
+
+static const char *
+obstacle(void)
+{
+	PceDisk disk;
+
+	if (!pce_disk_under(XLOGDIR, &disk))
+		return "the WAL is not on a block device";
+
+	PceCgroupLimit limit = pce_write_iops_limit("", disk.number, FEWEST_IOPS);
+
+	return pce_cgroup_limit_obstacle(&limit, "io or blkio");
+}
+
+static char *
+dose(const PceLease *lease)
+{
+	return psprintf("%.0f writes a second", iops(lease));
+}
+
+static void
+inject(const PceLease *lease)
+{
+	PceDisk disk;
+
+	if (!pce_disk_under(XLOGDIR, &disk))
+		ereport(ERROR, errmsg("could not find the disk under the WAL"));
+
+	PceCgroupLimit limit = pce_write_iops_limit("", disk.number, iops(lease));
+
+	pce_cgroup_limit_set(&limit, lease);
+}
+
+const PceFault pce_fault_io_limit = {
+	.name = "io_limit",
+	.intensity =
+		"a limit of 1.5 times down to a quarter of the recent writes a second, and at least 20",
+	.target = "the server's cgroup, on the disk under the WAL",
+	.undo = PCE_UNDO_LIMIT,
+	.cause = "storage_slow",
+	.kpi = PCE_KPI_DISK_SLEEP,
+	.obstacle = obstacle,
+	.dose = dose,
+	.inject = inject,
+};

@@ -1,0 +1,22 @@
+/*
+ * A fault's options, checked against the caller's rights.
+ */
+#ifndef PCE_CHAOS_OPTIONS_H
+#define PCE_CHAOS_OPTIONS_H
+
+#include "chaos/fault.h"
+
+#include "utils/jsonb.h"
+
+#define PCE_NUM_OPTIONS 7
+
+/* The names of the options that the fault takes; returns their number. */
+extern int pce_option_names(const PceFault *fault, const char *names[PCE_NUM_OPTIONS]);
+
+/* Fills in the options from a JSON object, which may be NULL, or raises an error. */
+extern void pce_options_parse(const PceFault *fault, JsonbContainer *given, PceOptions *options);
+
+/* The quoted, qualified name of a table that the current user owns; else an error. */
+extern char *pce_owned_table(const char *name);
+
+#endif

@@ -1,0 +1,167 @@
+/*
+ * Measures an experiment, and puts the result in words.
+ */
+#include "chaos/outcome.h"
+
+#include <math.h>
+
+#include "lib/stringinfo.h"
+
+#include "chaos/shift.h"
+
+#define BASELINE_SLICES 15
+#define BASELINE_REACH_US (10 * USECS_PER_MINUTE)
+
+/* The backlog that a fault leaves is no baseline for the next. */
+#define AFTERMATH_US USECS_PER_SEC
+
+enum
+{
+	LATENCY,
+	THROUGHPUT,
+	AIM,
+	NUM_MEASURES
+};
+
+typedef struct Values
+{
+	int count;
+	int capacity;
+	double *values;
+} Values;
+
+typedef struct Measurement
+{
+	const PceJournalEntry *entry;
+	PceExperiment *others;
+	int nothers;
+	int kpis[NUM_MEASURES];
+	Values before[NUM_MEASURES];
+	Values during[NUM_MEASURES];
+} Measurement;
+
+static void
+append(Values *list, double value)
+{
+	if (list->count == list->capacity)
+	{
+		list->capacity = 2 * list->capacity + BASELINE_SLICES;
+
+		Size size = list->capacity * sizeof(double);
+
+		list->values = list->values != NULL ? repalloc(list->values, size) : palloc(size);
+	}
+	list->values[list->count++] = value;
+}
+
+static bool
+disturbed(const Measurement *measurement, TimestampTz since, TimestampTz until)
+{
+	for (int i = 0; i < measurement->nothers; i++)
+		if (measurement->others[i].began < until &&
+			measurement->others[i].ended > since - AFTERMATH_US)
+			return true;
+	return false;
+}
+
+static void
+collect(const PceSlice *slice, void *argument)
+{
+	Measurement *measurement = argument;
+	const PceJournalEntry *entry = measurement->entry;
+	TimestampTz until = slice->ts + slice->seconds * USECS_PER_SEC;
+	Values *lists;
+
+	if (slice->ts >= entry->began && until <= entry->ended)
+		lists = measurement->during;
+	else if (until <= entry->began && !disturbed(measurement, slice->ts, until))
+		lists = measurement->before;
+	else
+		return;
+	for (int i = 0; i < NUM_MEASURES; i++)
+		if (measurement->kpis[i] >= 0 && isfinite(slice->kpis[measurement->kpis[i]]))
+			append(&lists[i], slice->kpis[measurement->kpis[i]]);
+}
+
+static PceJournalEffect
+effect_on(const Measurement *measurement, int measure)
+{
+	const Values *before = &measurement->before[measure];
+	const Values *during = &measurement->during[measure];
+	int skipped = Max(before->count - BASELINE_SLICES, 0);
+	PceShift shift = pce_shift(skipped > 0 ? before->values + skipped : before->values,
+							   before->count - skipped, during->values, during->count);
+
+	return (PceJournalEffect){shift.before, shift.change, shift.low, shift.high};
+}
+
+/* Three digits, with no exponent for the sizes that rates and byte counts have. */
+static char *
+number(double value, const char *sign)
+{
+	return psprintf(fabs(value) >= 100 ? "%s%.0f" : "%s%.3g", value >= 0 ? sign : "", value);
+}
+
+static void
+describe(StringInfo words, int kpi, const PceJournalEffect *effect, bool with_interval)
+{
+	if (kpi < 0 || isnan(effect->change))
+		return;
+	appendStringInfo(words, "%s%s %s -> %s %s", words->len > 0 ? "; " : "", pce_kpis[kpi].name,
+					 number(effect->before, ""), number(effect->before + effect->change, ""),
+					 pce_kpis[kpi].unit);
+	if (with_interval && !isnan(effect->low))
+		appendStringInfo(words, " (95%% interval %s to %s)", number(effect->low, "+"),
+						 number(effect->high, "+"));
+}
+
+static char *
+conclude(const Measurement *measurement, PceJournalEntry *entry)
+{
+	StringInfoData words;
+
+	entry->latency = effect_on(measurement, LATENCY);
+	entry->throughput = effect_on(measurement, THROUGHPUT);
+	entry->aim = effect_on(measurement, AIM);
+	if (isnan(entry->latency.low) && isnan(entry->throughput.low))
+		return psprintf("not measured: that takes 2 whole recorded seconds %s",
+						measurement->during[THROUGHPUT].count < 2
+							? "of the fault"
+							: "before the fault, clear of other experiments");
+
+	initStringInfo(&words);
+	describe(&words, PCE_KPI_LATENCY, &entry->latency, true);
+	describe(&words, PCE_KPI_THROUGHPUT, &entry->throughput, true);
+	describe(&words, entry->kpi, &entry->aim, false);
+	if (entry->latency.low > 0 || entry->throughput.high < 0)
+		return words.data;
+	return psprintf("did not bite: %s", words.data);
+}
+
+static Measurement
+measurement_of(const PceJournalEntry *entry)
+{
+	return (Measurement){.entry = entry, .kpis = {PCE_KPI_LATENCY, PCE_KPI_THROUGHPUT, entry->kpi}};
+}
+
+char *
+pce_outcome_from_ring(PceJournalEntry *entry)
+{
+	Measurement measurement = measurement_of(entry);
+	TimestampTz since = entry->began - BASELINE_REACH_US;
+
+	measurement.nothers = pce_journal_experiments(since, entry->began, &measurement.others);
+	pce_ring_scan(since, entry->ended, PCE_PART_KPIS, collect, &measurement);
+	return conclude(&measurement, entry);
+}
+
+char *
+pce_outcome_from_history(PceJournalEntry *entry, const char *node)
+{
+	Measurement measurement = measurement_of(entry);
+	PceWindow window = {entry->began - BASELINE_REACH_US, entry->ended, node};
+
+	measurement.nothers = pce_experiments_in(&window, &measurement.others);
+	pce_history_scan(&window, PCE_PART_KPIS, collect, &measurement);
+	return conclude(&measurement, entry);
+}
