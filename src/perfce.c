@@ -9,6 +9,7 @@
 
 #include "chaos/chaos.h"
 #include "record/record.h"
+#include "diagnose/incidents.h"
 #include "settings.h"
 #include "store/writer.h"
 
@@ -27,5 +28,6 @@ _PG_init(void)
 
 	pce_record_init();
 	pce_chaos_init();
+	pce_incidents_init();
 	MarkGUCPrefixReserved("perfce");
 }

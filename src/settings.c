@@ -3,6 +3,7 @@
  */
 #include "settings.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 #include "postmaster/postmaster.h"
@@ -20,9 +21,9 @@ static char *node_setting;
 void
 pce_define_settings(void)
 {
-	DefineCustomIntVariable("perfce.analysis_memory", "Most memory that one analysis may use.", NULL,
-							&pce_analysis_memory_kb, 256 * 1024, 1024, MAX_KILOBYTES, PGC_SUSET,
-							GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("perfce.analysis_memory", "Most memory that one analysis may use.",
+							NULL, &pce_analysis_memory_kb, 256 * 1024, 1024, MAX_KILOBYTES,
+							PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomBoolVariable("perfce.enabled", "Records history.", NULL, &pce_enabled, true,
 							 PGC_SIGHUP, 0, NULL, NULL, NULL);
 

@@ -16,7 +16,8 @@
 
 typedef struct PceRequest
 {
-	PceWindow window; /* DT_NOBEGIN as "since" asks for the latest slowdown of window.node */
+	PceWindow window;
+	bool find_window; /* take the latest slowdown of window.node instead */
 	PceWindow baseline;
 	bool has_baseline;
 	PceKpi target;
@@ -78,5 +79,8 @@ extern PceDiagnosis *pce_diagnose(const PceRequest *request);
 
 /* The rows of perfce_explain for one finding, as a list of PceAspect *. */
 extern List *pce_explain(const PceDiagnosis *diagnosis, const PceFinding *finding);
+
+/* "12 s from 2026-03-04 03:02:11+00" */
+extern char *pce_word_window(const PceWindow *window);
 
 #endif

@@ -1,0 +1,144 @@
+/*
+ * The analyst worker: diagnoses the incidents that the detector has revised, stores them, and
+ * exits. The result goes to shared memory before any table is written, since the disk may be the
+ * trouble.
+ */
+#include "diagnose/incidents.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_type_d.h"
+#include "executor/spi.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "storage/ipc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+
+#include "diagnose/diagnose.h"
+#include "settings.h"
+#include "store/segments.h"
+
+PGDLLEXPORT void perfce_analyst_main(Datum may_diagnose);
+
+static void
+copy_text(char *to, const char *text, int size)
+{
+	strlcpy(to, text ? text : "", text ? pg_mbcliplen(text, (int) strlen(text), size - 1) + 1 : 1);
+}
+
+static void
+remove_marker(int code, Datum argument)
+{
+	unlink(PCE_ANALYST_MARKER);
+}
+
+static const PceFinding *
+top_finding(const PceIncident *incident)
+{
+	PceRequest request = {
+		.window = {incident->began, incident->latest},
+		.baseline = {incident->baseline_since, incident->baseline_until},
+		.has_baseline = incident->baseline_until != 0,
+		.target = PCE_KPI_LATENCY,
+	};
+	const PceFinding *finding;
+	int marker = open(PCE_ANALYST_MARKER, O_CREAT | O_WRONLY | O_CLOEXEC, 0600);
+
+	/* Only a crash leaves the marker behind; an error or a shutdown removes it. */
+	if (marker >= 0)
+		close(marker);
+	PG_ENSURE_ERROR_CLEANUP(remove_marker, 0);
+	finding = linitial(pce_diagnose(&request)->findings);
+	PG_END_ENSURE_ERROR_CLEANUP(remove_marker, 0);
+	remove_marker(0, 0);
+	return finding;
+}
+
+static void
+diagnose(const PceIncident *copy, bool may_diagnose)
+{
+	const PceFinding *finding = may_diagnose ? top_finding(copy) : NULL;
+	PceIncident *incident = pce_incident_lock(copy->id);
+
+	if (incident == NULL)
+		return;
+	incident->diagnosed_revision = copy->revision;
+	if (finding != NULL)
+	{
+		copy_text(incident->cause, finding->cause, sizeof(incident->cause));
+		copy_text(incident->culprit, finding->culprit, sizeof(incident->culprit));
+		incident->share = isnan(finding->share) ? 0 : floor(100 * finding->share) / 100;
+	}
+	pce_incident_unlock();
+}
+
+static void
+store(const PceIncident *copy)
+{
+	Oid type = INT8OID;
+	Datum id = Int64GetDatum(copy->id);
+	PceIncident *incident;
+
+	if (RecoveryInProgress() || !OidIsValid(pce_store_schema()))
+		return;
+	SPI_connect();
+	if (SPI_execute_with_args("SELECT perfce_store.save_incident($1)", 1, &type, &id, NULL, false,
+							  0) != SPI_OK_SELECT)
+		elog(ERROR, "could not save incident " INT64_FORMAT, copy->id);
+	SPI_finish();
+	if (!copy->open)
+		pce_history_keep(
+			&(PceWindow){copy->baseline_until ? copy->baseline_since : copy->began, copy->latest});
+
+	incident = pce_incident_lock(copy->id);
+	if (incident != NULL)
+	{
+		incident->stored_revision = copy->revision;
+		pce_incident_unlock();
+	}
+}
+
+void
+perfce_analyst_main(Datum may_diagnose)
+{
+	PceIncident *copies = palloc(PCE_LIVE_INCIDENTS * sizeof(PceIncident));
+	int count;
+
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	if (IsBinaryUpgrade)
+		proc_exit(0);
+	BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
+
+	/* A synchronous commit would hang with the standby. */
+	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
+
+	/* Newest first, so that an older incident that fails cannot hold it up. */
+	count = pce_incidents_copy(copies);
+	for (int i = count - 1; i >= 0; i--)
+	{
+		const PceIncident *copy = &copies[i];
+
+		if (copy->stored_revision == copy->revision)
+			continue;
+		SetCurrentStatementStartTimestamp();
+		StartTransactionCommand();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		if (copy->diagnosed_revision != copy->revision)
+			diagnose(copy, DatumGetBool(may_diagnose));
+		store(copy);
+		PopActiveSnapshot();
+		CommitTransactionCommand();
+	}
+	proc_exit(0);
+}

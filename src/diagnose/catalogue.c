@@ -1,0 +1,122 @@
+/*
+ * The list of causes, and the helpers that their entries share.
+ */
+#include "diagnose/catalogue.h"
+
+#include "mb/pg_wchar.h"
+
+#define QUERY_START_CHARS 48
+
+/* The most specific readings of a query's change come first. */
+static const PceCause *const families[] = {pce_lock_causes, pce_write_causes, pce_query_causes,
+										   pce_load_causes, pce_host_causes};
+
+const PceCause *
+pce_cause(int index)
+{
+	static const PceCause *causes[PCE_MAX_CAUSES];
+	static int ncauses;
+
+	if (ncauses == 0)
+		for (size_t family = 0; family < lengthof(families); family++)
+			for (const PceCause *cause = families[family]; cause->name != NULL; cause++)
+			{
+				if (ncauses == PCE_MAX_CAUSES)
+					elog(ERROR, "too many causes in the catalogue");
+				causes[ncauses++] = cause;
+			}
+	return index >= 0 && index < ncauses ? causes[index] : NULL;
+}
+
+int
+pce_cause_index(const char *name)
+{
+	for (int index = 0; pce_cause(index) != NULL; index++)
+		if (pce_text_is(pce_cause(index)->name, name))
+			return index;
+	return -1;
+}
+
+char *
+pce_word_text(const char *query_text)
+{
+	int length;
+
+	if (query_text == NULL)
+		return pstrdup("an unknown statement");
+	length = pg_mbcharcliplen(query_text, (int) strlen(query_text), QUERY_START_CHARS);
+	return psprintf("%.*s%s", length, query_text, query_text[length] ? "..." : "");
+}
+
+char *
+pce_word_query(const PceQuery *query)
+{
+	char *start = pce_word_text(query->text);
+	const char *relation = query->relation.text;
+
+	if (relation == NULL || strstr(start, relation) != NULL)
+		return start;
+	return psprintf("%s on %s", start, relation);
+}
+
+const char *
+pce_word_application(const char *application)
+{
+	return application != NULL && application[0] != '\0' ? application : "an unnamed application";
+}
+
+const char *
+pce_word_subject(const PceTally *tally, const char *otherwise)
+{
+	return tally != NULL && tally->key.subject[0] != '\0' ? tally->key.subject : otherwise;
+}
+
+char *
+pce_word_number(double value)
+{
+	if (isnan(value))
+		return pstrdup("unknown");
+	return psprintf(fabs(value) >= 100 ? "%.0f" : "%.3g", value);
+}
+
+char *
+pce_word_bytes(double bytes)
+{
+	static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
+	size_t unit = 0;
+
+	for (; bytes >= 1024 && unit + 1 < lengthof(units); unit++)
+		bytes /= 1024;
+	return psprintf("%s %s", pce_word_number(bytes), units[unit]);
+}
+
+const PceEvent *
+pce_setting_change(const PceContrast *contrast, const char *name_part)
+{
+	for (int i = list_length(contrast->events) - 1; i >= 0; i--)
+	{
+		const PceEvent *event = list_nth(contrast->events, i);
+
+		if (pce_text_is(event->kind, "setting") && pce_text_has(event->subject, name_part) &&
+			event->ts >= contrast->before->window.until - 2 * USECS_PER_SEC &&
+			event->ts < contrast->now->window.until - 2 * USECS_PER_SEC)
+			return event;
+	}
+	return NULL;
+}
+
+const PceChange *
+pce_most_in_state(const PceContrast *contrast, PceNode state)
+{
+	const PceChange *most = NULL;
+	ListCell *cell;
+
+	foreach (cell, contrast->changes)
+	{
+		const PceChange *change = lfirst(cell);
+
+		if (change->now->key.matched && change->extra[state] > (most ? most->extra[state] : 0))
+			most = change;
+	}
+	return most;
+}

@@ -1,0 +1,95 @@
+/*
+ * An incident beside its baseline: the excess time in each state, and what changed for each query.
+ */
+#ifndef PCE_DIAGNOSE_CONTRAST_H
+#define PCE_DIAGNOSE_CONTRAST_H
+
+#include <math.h>
+
+#include "diagnose/period.h"
+
+#define PCE_MAX_CAUSES 32
+
+typedef struct PceChange
+{
+	const PceQuery *now;
+	const PceQuery *before; /* NULL for a new query */
+
+	/* The nested statement in which most of the added time went, else this change itself. */
+	const struct PceChange *core;
+
+	double calls;  /* a second, counting at least one in the period */
+	double growth; /* of the call rate; infinite for a new query */
+
+	/* What it uses beyond the baseline, whether through more calls or more for each. */
+	double extra[PCE_NUM_NODES];
+	double extra_time;
+	double extra_wal_bytes; /* with its part of the WAL that no finished statement reported */
+	double extra_io_bytes;
+
+	/* The part of the change that each cause of the catalogue explains; at most 1 in all. */
+	double claims[PCE_MAX_CAUSES];
+} PceChange;
+
+typedef struct PceContrast
+{
+	const PcePeriod *before;
+	const PcePeriod *now;
+	List *changes; /* of PceChange *, top-level statements only */
+	List *nested;
+	List *events; /* of PceEvent *, from shortly before the incident to its end */
+
+	/* In sessions, of what the filter matches. */
+	double expected; /* the time that the incident's statements would normally take */
+	double excess[PCE_NUM_NODES];
+	double total_excess; /* of the states that rose */
+
+	double usual_growth;   /* of the call rate of the baseline's statements */
+	double usual_work;	   /* seconds of work in a baseline statement */
+	double background_wal; /* added bytes a second that belong to no statement */
+} PceContrast;
+
+extern PceContrast *pce_contrast(const PcePeriod *before, const PcePeriod *now);
+
+/* 0 up to "from", 1 beyond "to", and linear between; 0 for NaN.  Evidence is rarely all or none. */
+static inline double
+pce_ramp(double x, double from, double to)
+{
+	return isnan(x) ? 0 : fmin(1, fmax(0, (x - from) / (to - from)));
+}
+
+/* How far a KPI's mean rose; 0 if it fell or was not recorded. */
+static inline double
+pce_rise(const PceContrast *contrast, PceKpi kpi)
+{
+	return fmax(0, contrast->now->mean[kpi] - contrast->before->mean[kpi]);
+}
+
+/* Its mean over the baseline's, with a floor under both; NaN if it was not recorded. */
+static inline double
+pce_ratio(const PceContrast *contrast, PceKpi kpi, double floor)
+{
+	return (contrast->now->mean[kpi] + floor) / (contrast->before->mean[kpi] + floor);
+}
+
+/* The same for each call of a query; NaN for a new one. */
+#define PCE_PER_CALL_RATIO(change, field, floor)                                                   \
+	((change)->before == NULL                                                                      \
+		 ? NAN                                                                                     \
+		 : ((change)->now->field / (change)->calls + (floor)) /                                    \
+			   ((change)->before->field * (change)->growth / (change)->calls + (floor)))
+
+/* Time spent working, as against queueing for something. */
+extern double pce_work_time(const double *states);
+
+/* Threads on a CPU or wanting one. */
+extern double pce_cpu_demand(const double *states);
+
+/* The subject whose tally rose most, or with "largest" is largest; NULL if there is none. */
+extern const PceTally *pce_top_riser(const PceContrast *contrast, int kind);
+extern const PceTally *pce_top_tally(const PcePeriod *period, int kind);
+
+/* How surely a cgroup limit on I/O was set or lowered to where it binds, from 0 to 1. */
+extern double pce_io_limit_tightened(const PceContrast *contrast);
+
+#endif

@@ -1,0 +1,250 @@
+/*
+ * A diagnosis from end to end: choose the periods, decide whether anything is wrong, pass the
+ * excess through the accounting, the model and the signatures, and describe what comes out on top.
+ */
+#include "diagnose/diagnose.h"
+
+#include "utils/timestamp.h"
+
+#include "diagnose/evidence.h"
+#include "diagnose/verdict.h"
+#include "store/baseline.h"
+
+/* Smaller shares are within the error of sampling, or are side effects. */
+#define MIN_SHARE 0.1
+
+/* Narrows a window to the history that there is, so that its buckets are not wasted. */
+static PceWindow
+within_history(PceWindow window)
+{
+	TimestampTz first;
+	TimestampTz last;
+
+	if (!pce_history_extent(window.node, &first, &last))
+		first = last = GetCurrentTimestamp();
+	window.since = Max(window.since, first);
+	window.until = Min(window.until, last + USECS_PER_SEC);
+	window.since = Min(window.since, Max(window.until, first));
+	window.until = Max(window.until, window.since);
+	return window;
+}
+
+static void
+choose_periods(const PceRequest *request, PceDiagnosis *diagnosis)
+{
+	diagnosis->window = request->window;
+	if (request->find_window)
+		pce_find_slowdown(request->target, request->filter, &diagnosis->window);
+	else
+		diagnosis->window = within_history(request->window);
+
+	if (request->has_baseline)
+	{
+		diagnosis->baseline = request->baseline;
+		diagnosis->baseline.node = request->window.node;
+		diagnosis->baseline = within_history(diagnosis->baseline);
+	}
+	diagnosis->has_baseline =
+		request->has_baseline || pce_find_baseline(request->target, request->filter,
+												   &diagnosis->window, &diagnosis->baseline);
+}
+
+static PceNode
+largest(const double *amounts)
+{
+	int top = 0;
+
+	for (int node = 1; node < PCE_NUM_NODES; node++)
+		if (amounts[node] > amounts[top])
+			top = node;
+	return top;
+}
+
+/* The mechanism in general terms, for a cause that has no words of its own. */
+static const char *
+describe_state(const PceContrast *contrast, PceNode state)
+{
+	const PceChange *change = pce_most_in_state(contrast, state);
+	const char *label = pce_mechanisms[state].label;
+
+	return change ? psprintf("time %s, most in %s", label, pce_word_query(change->now))
+				  : psprintf("time %s", label);
+}
+
+static int
+by_share(const ListCell *a, const ListCell *b)
+{
+	const PceFinding *left = lfirst(a);
+	const PceFinding *right = lfirst(b);
+
+	if (left->share != right->share)
+		return left->share > right->share ? -1 : 1;
+	return strcmp(left->cause, right->cause);
+}
+
+static List *
+rank_findings(const PceAttribution *attribution, List *outsiders)
+{
+	List *candidates = outsiders;
+	List *findings = NIL;
+	double rest = 1;
+	ListCell *cell;
+
+	for (int cause = 0; pce_cause(cause) != NULL; cause++)
+	{
+		PceFinding *finding = pce_new_finding(pce_cause(cause)->name);
+
+		finding->share = fmin(attribution->share[cause], 1);
+		candidates = lappend(candidates, finding);
+	}
+	foreach (cell, candidates)
+	{
+		PceFinding *finding = lfirst(cell);
+
+		if (finding->share < MIN_SHARE)
+			continue;
+		findings = lappend(findings, finding);
+		rest -= finding->share;
+	}
+	if (rest >= MIN_SHARE / 2)
+	{
+		findings = lappend(findings, pce_new_finding("unknown"));
+		((PceFinding *) llast(findings))->share = rest;
+	}
+	list_sort(findings, by_share);
+	return findings;
+}
+
+/* Samples of one tick are not independent, so count no more of them than there were ticks. */
+static double
+independent_samples(const PcePeriod *period)
+{
+	return fmax(1, fmin(period->nsamples, 10 * period->seconds));
+}
+
+static void
+estimate_counterfactual(const PceContrast *contrast, PceKpi target, PceFinding *finding)
+{
+	double observed = contrast->now->mean[target];
+	double normal = contrast->before->mean[target];
+	double share_error =
+		sqrt(finding->share * (1 - finding->share) / independent_samples(contrast->now));
+	double error;
+
+	if (target == PCE_KPI_LATENCY)
+		normal = fmin(normal, observed * contrast->expected / contrast->now->db_time);
+
+	/* Another stretch of healthy time would differ from the baseline as its own seconds do. */
+	error =
+		2 * hypot(share_error * (observed - normal),
+				  pce_spread(contrast->before, target) / sqrt(fmin(contrast->before->nbuckets, 4)));
+	finding->counterfactual = observed - finding->share * (observed - normal);
+	finding->low = fmax(0, finding->counterfactual - error);
+	finding->high = finding->counterfactual + error;
+	finding->basis = "time accounting: the baseline plus the excess that has other causes";
+}
+
+static const char *
+grade_confidence(const PceContrast *contrast, PceKpi target, const PceFinding *finding)
+{
+	int doubts = 0;
+
+	doubts += finding->share < 0.5;
+	doubts += finding->share < 0.2;
+	doubts += independent_samples(contrast->now) < 30 || contrast->before->seconds < 10;
+	doubts += !contrast->now->has_kernel_view;
+	doubts += pce_kpis[target].tier == PCE_TIER_OUTCOME &&
+			  contrast->now->db_time < 2 * contrast->expected;
+	return doubts == 0 ? "high" : doubts == 1 ? "medium" : "low";
+}
+
+static void
+describe_finding(const PceContrast *contrast, const PceAttribution *attribution, PceKpi target,
+				 List *findings, PceFinding *finding)
+{
+	int index = pce_cause_index(finding->cause);
+	const PceCause *cause = pce_cause(index);
+
+	if (strcmp(finding->cause, "unknown") == 0)
+	{
+		PceNode node = largest(attribution->unexplained);
+
+		if (attribution->unexplained[node] >= finding->share / 2)
+			finding->culprit = describe_state(contrast, node);
+		finding->action =
+			"SELECT * FROM perfce_rank(); -- and once you know the cause, name it with perfce_label()";
+		return;
+	}
+
+	estimate_counterfactual(contrast, target, finding);
+	finding->confidence = grade_confidence(contrast, target, finding);
+	if (cause != NULL)
+	{
+		cause->describe(contrast, attribution->change[index], finding);
+		finding->risk = finding->action ? cause->risk : NULL;
+		finding->path = pce_attribution_path(attribution, index, pce_kpis[target].name);
+		finding->ruled_out = pce_ruled_out(contrast, cause, findings);
+		if (finding->onset == 0)
+			finding->onset = pce_cause_onset(contrast, cause);
+	}
+	if (finding->culprit == NULL)
+		finding->culprit = describe_state(contrast, largest(contrast->excess));
+	if (finding->onset == 0)
+		finding->onset = pce_onset(contrast, target);
+	finding->onset -= finding->onset % USECS_PER_SEC;
+	if (cause != NULL)
+		finding->trigger = pce_trigger(
+			contrast, cause, finding->onset ? finding->onset : contrast->now->window.since);
+}
+
+static void
+find_causes(const PceRequest *request, PceContrast *contrast, 
+			PceDiagnosis *diagnosis)
+{
+	PceAttribution *attribution = pce_attribute(contrast, request->target);
+	List *outsiders = NIL;
+	ListCell *cell;
+
+	diagnosis->findings = rank_findings(attribution, outsiders);
+	diagnosis->flows = pce_attribution_flows(attribution, diagnosis->target);
+	foreach (cell, diagnosis->findings)
+	{
+		PceFinding *finding = lfirst(cell);
+
+		describe_finding(contrast, attribution, request->target, diagnosis->findings, finding);
+	}
+	diagnosis->order = pce_order_of_onset(contrast, diagnosis->findings, request->target);
+}
+
+PceDiagnosis *
+pce_diagnose(const PceRequest *request)
+{
+	PceDiagnosis *diagnosis = palloc0(sizeof(PceDiagnosis));
+	const PcePeriod *before = NULL;
+	const PcePeriod *now;
+	PceContrast *contrast;
+	PceFinding *verdict;
+
+	choose_periods(request, diagnosis);
+	now = pce_period_read(&diagnosis->window, request->filter);
+	if (diagnosis->has_baseline)
+		before = pce_period_read(&diagnosis->baseline, request->filter);
+	diagnosis->target = pce_kpis[request->target].name;
+	diagnosis->unit = pce_kpis[request->target].unit;
+	diagnosis->observed = now->mean[request->target];
+	diagnosis->normal = before ? before->mean[request->target] : NAN;
+
+	verdict = pce_check_data(before, now);
+	if (verdict == NULL)
+	{
+		contrast = pce_contrast(before, now);
+		diagnosis->symptom = pce_word_shift(contrast, request->target);
+		verdict = pce_check_symptom(contrast, request->target);
+
+		if (verdict == NULL)
+			find_causes(request, contrast, diagnosis);
+	}
+	if (verdict != NULL)
+		diagnosis->findings = list_make1(verdict);
+	return diagnosis;
+}

@@ -1,0 +1,247 @@
+/*
+ * Onsets, triggers and the figures that rule causes out.
+ */
+#include "diagnose/evidence.h"
+
+#include "lib/stringinfo.h"
+#include "utils/timestamp.h"
+
+#define LONGEST_WORD 64
+#define MAX_MOVES 12
+
+/* An event this soon after the onset may still be its trigger: onsets are whole seconds. */
+#define TRIGGER_SLACK_US (2 * USECS_PER_SEC)
+
+double
+pce_spread(const PcePeriod *period, PceKpi kpi)
+{
+	double squares = 0;
+	int n = 0;
+
+	for (int bucket = 0; bucket < period->nbuckets; bucket++)
+		if (!isnan(period->series[bucket][kpi]))
+		{
+			squares += pow(period->series[bucket][kpi] - period->mean[kpi], 2);
+			n++;
+		}
+	return n > 1 ? sqrt(squares / (n - 1)) : 0;
+}
+
+TimestampTz
+pce_onset(const PceContrast *contrast, PceKpi kpi)
+{
+	const PcePeriod *now = contrast->now;
+	double normal = contrast->before->mean[kpi];
+	double shift = now->mean[kpi] - normal;
+	double noise = fmax(3 * pce_spread(contrast->before, kpi), 0.2 * fabs(normal));
+
+	if (!(fabs(shift) > noise / 2))
+		return 0;
+	for (int bucket = 0; bucket < now->nbuckets; bucket++)
+		if (copysign(1, shift) * (now->series[bucket][kpi] - normal) >
+			fmax(noise, 0.02 * fabs(shift)))
+		{
+			/* Slices start on whole seconds, though a window need not. */
+			TimestampTz ts = now->window.since + bucket * now->bucket_us + USECS_PER_SEC - 1;
+
+			return ts - ts % USECS_PER_SEC;
+		}
+	return 0;
+}
+
+TimestampTz
+pce_cause_onset(const PceContrast *contrast, const PceCause *cause)
+{
+	TimestampTz first = 0;
+
+	for (int i = 0; i < cause->nkpis; i++)
+	{
+		TimestampTz onset = pce_onset(contrast, cause->kpis[i]);
+
+		if (onset != 0 && (first == 0 || onset < first))
+			first = onset;
+	}
+	return first;
+}
+
+char *
+pce_word_time(TimestampTz ts)
+{
+	return pstrdup(timestamptz_to_str(ts - ts % USECS_PER_SEC));
+}
+
+char *
+pce_word_shift(const PceContrast *contrast, PceKpi kpi)
+{
+	const PceKpiInfo *info = &pce_kpis[kpi];
+	double before = contrast->before->mean[kpi];
+	double now = contrast->now->mean[kpi];
+
+	if (isnan(before) && isnan(now))
+		return psprintf("%s was not recorded", info->name);
+	if (strncmp(info->unit, "bytes", 5) == 0)
+		return psprintf("%s %s -> %s%s", info->name, pce_word_bytes(before), pce_word_bytes(now),
+						info->unit + 5);
+	if (strcmp(info->unit, "count") == 0 || strcmp(info->unit, "fraction") == 0)
+		return psprintf("%s %s -> %s", info->name, pce_word_number(before), pce_word_number(now));
+	return psprintf("%s %s -> %s%s%s", info->name, pce_word_number(before), pce_word_number(now),
+					strcmp(info->unit, "1/s") == 0 ? "" : " ",
+					info->unit + (strcmp(info->unit, "1/s") == 0));
+}
+
+typedef struct Move
+{
+	PceKpi kpi;
+	TimestampTz onset;
+} Move;
+
+static int
+by_onset(const void *a, const void *b)
+{
+	const Move *left = a;
+	const Move *right = b;
+
+	if (left->onset != right->onset)
+		return left->onset < right->onset ? -1 : 1;
+	if (pce_kpis[left->kpi].tier != pce_kpis[right->kpi].tier)
+		return (int) pce_kpis[left->kpi].tier - (int) pce_kpis[right->kpi].tier;
+	return (int) left->kpi - (int) right->kpi;
+}
+
+char *
+pce_order_of_onset(const PceContrast *contrast, List *findings, PceKpi target)
+{
+	bool wanted[PCE_NUM_KPIS] = {false};
+	Move moves[PCE_NUM_KPIS];
+	int nmoves = 0;
+	StringInfoData text;
+	ListCell *cell;
+
+	wanted[target] = wanted[PCE_KPI_CALLS] = true;
+	foreach (cell, findings)
+	{
+		const PceCause *cause = pce_cause(pce_cause_index(((PceFinding *) lfirst(cell))->cause));
+
+		for (int i = 0; cause != NULL && i < cause->nkpis; i++)
+			wanted[cause->kpis[i]] = true;
+	}
+	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+		if (wanted[kpi] && pce_onset(contrast, kpi) != 0)
+			moves[nmoves++] = (Move){kpi, pce_onset(contrast, kpi)};
+	if (nmoves == 0)
+		return NULL;
+
+	qsort(moves, nmoves, sizeof(Move), by_onset);
+	initStringInfo(&text);
+	for (int i = 0; i < nmoves && i < MAX_MOVES; i++)
+	{
+		if (i == 0 || moves[i].onset != moves[i - 1].onset)
+			appendStringInfo(&text, "%s+%d s: ", i ? "; " : "",
+							 (int) ((moves[i].onset - moves[0].onset) / USECS_PER_SEC));
+		else
+			appendStringInfoString(&text, ", ");
+		appendStringInfoString(&text, pce_word_shift(contrast, moves[i].kpi));
+	}
+	return text.data;
+}
+
+/* Copies the next word of a list, and steps past it; false at the end. */
+static bool
+next_word(const char **list, char *word)
+{
+	size_t length;
+
+	if (*list == NULL || **list == '\0')
+		return false;
+	length = strcspn(*list, " ");
+	strlcpy(word, *list, Min(length + 1, LONGEST_WORD));
+	*list += length + ((*list)[length] == ' ');
+	return true;
+}
+
+/* 2 for an event of a kind that sets this cause off, 1 for one that can set off anything. */
+static int
+relevance(const PceEvent *event, const PceCause *cause)
+{
+	const char *words = cause->triggers;
+	char word[LONGEST_WORD];
+
+	while (next_word(&words, word))
+		if (pce_text_is(event->kind, "setting") ? pce_text_has(event->subject, word)
+												: pce_text_is(event->kind, word))
+			return 2;
+	return pce_text_is(event->kind, "mark") || pce_text_is(event->kind, "experiment") ||
+		   pce_text_is(event->kind, "restart") || pce_text_is(event->kind, "promotion");
+}
+
+char *
+pce_trigger(const PceContrast *contrast, const PceCause *cause, TimestampTz onset)
+{
+	const PceEvent *best = NULL;
+	int best_relevance = 1;
+	ListCell *cell;
+
+	foreach (cell, contrast->events)
+	{
+		const PceEvent *event = lfirst(cell);
+
+		/* What was already so during the baseline's last seconds changed nothing. */
+		if (event->ts > onset + TRIGGER_SLACK_US ||
+			Max(event->ts, event->ended) < onset - 30 * USECS_PER_SEC ||
+			(event->ended != 0 && event->ended < contrast->before->window.until - TRIGGER_SLACK_US))
+			continue;
+		if (relevance(event, cause) >= best_relevance)
+		{
+			best = event;
+			best_relevance = relevance(event, cause);
+		}
+	}
+	if (best == NULL)
+		return NULL;
+	return psprintf("%s at %s: %s", best->kind, pce_word_time(best->ts),
+					best->detail	? best->detail
+					: best->subject ? best->subject
+									: "");
+}
+
+static bool
+has_row(List *findings, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, findings)
+		if (strcmp(((PceFinding *) lfirst(cell))->cause, name) == 0)
+			return true;
+	return false;
+}
+
+/* A cause that owns a state is told by that state's time; any other by its first KPI. */
+static char *
+figure_against(const PceContrast *contrast, const PceCause *cause)
+{
+	for (int node = 0; node < PCE_DISK; node++)
+		if (cause->owns & PCE_OWNS(node))
+			return psprintf("%s -> %s sessions %s", pce_word_number(contrast->before->states[node]),
+							pce_word_number(contrast->now->states[node]),
+							pce_mechanisms[node].label);
+	return pce_word_shift(contrast, cause->kpis[0]);
+}
+
+List *
+pce_ruled_out(const PceContrast *contrast, const PceCause *cause, List *findings)
+{
+	const char *names = cause->lookalikes;
+	char name[LONGEST_WORD];
+	List *lines = NIL;
+
+	while (next_word(&names, name))
+	{
+		const PceCause *other = pce_cause(pce_cause_index(name));
+
+		if (other == NULL)
+			elog(ERROR, "cause \"%s\" has an unknown look-alike \"%s\"", cause->name, name);
+		if (!has_row(findings, name))
+			lines = lappend(lines, psprintf("%s: %s", name, figure_against(contrast, other)));
+	}
+	return lines;
+}

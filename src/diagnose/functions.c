@@ -1,0 +1,124 @@
+/*
+ * The SQL functions perfce_diagnose and perfce_explain.  They run with the caller's rights, because
+ * a "source" must be read with those.
+ */
+#include "diagnose/diagnose.h"
+
+#include "diagnose/catalogue.h"
+#include "diagnose/verdict.h"
+#include "model/model.h"
+#include "store/args.h"
+#include "store/rows.h"
+
+/* The window that ends at a given "until". */
+#define DEFAULT_WINDOW_S 60
+
+enum
+{
+	ARG_SINCE,
+	ARG_UNTIL,
+	ARG_BASELINE,
+	ARG_TARGET,
+	ARG_FILTER,
+	ARG_MODEL,
+	ARG_SOURCE,
+	ARG_NODE,
+	ARG_RANK
+};
+
+PG_FUNCTION_INFO_V1(perfce_diagnose);
+PG_FUNCTION_INFO_V1(perfce_explain);
+
+static PceDiagnosis *
+diagnose_history(FunctionCallInfo fcinfo)
+{
+	const char *target = pce_arg_text(fcinfo, ARG_TARGET);
+	PceRequest request = {
+		.target = target ? pce_arg_kpi(target) : PCE_KPI_LATENCY,
+		.filter = pce_arg_filter(fcinfo, ARG_FILTER),
+		.model = pce_arg_text(fcinfo, ARG_MODEL),
+	};
+
+	if (request.filter != NULL && request.target != PCE_KPI_LATENCY)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot filter target \"%s\"", target),
+				errdetail("Only latency is recorded for each application, role and query."));
+	request.find_window =
+		!pce_arg_window(fcinfo, ARG_SINCE, ARG_NODE, DEFAULT_WINDOW_S, &request.window);
+	request.has_baseline = pce_arg_range(fcinfo, ARG_BASELINE, &request.baseline);
+	return pce_diagnose(&request);
+}
+
+static PceDiagnosis *
+diagnose(FunctionCallInfo fcinfo)
+{
+	return diagnose_history(fcinfo);
+}
+
+/* Three significant digits are more than the estimate has. */
+static double
+rounded(double value)
+{
+	return isfinite(value) ? strtod(psprintf("%.3g", value), NULL) : NAN;
+}
+
+Datum
+perfce_diagnose(PG_FUNCTION_ARGS)
+{
+	PceRows rows;
+	PceDiagnosis *diagnosis;
+	ListCell *cell;
+
+	pce_rows_begin(fcinfo, &rows);
+	diagnosis = diagnose(fcinfo);
+	if (PG_ARGISNULL(ARG_SINCE) || PG_ARGISNULL(ARG_BASELINE))
+		ereport(NOTICE,
+				errmsg("compared %s with a baseline of %s", pce_word_window(&diagnosis->window),
+					   diagnosis->has_baseline ? pce_word_window(&diagnosis->baseline) : "none"),
+				diagnosis->symptom ? errdetail_internal("%s", diagnosis->symptom) : 0);
+
+	foreach (cell, diagnosis->findings)
+	{
+		const PceFinding *finding = lfirst(cell);
+
+		pce_row_begin(&rows);
+		pce_row_datum(&rows, Int32GetDatum(foreach_current_index(cell) + 1), false);
+		pce_row_text(&rows, finding->cause);
+
+		/* Rounded down, so that the shares shown never sum to more than 1. */
+		pce_row_float(&rows, floor(100 * finding->share + 1e-6) / 100);
+		pce_row_float(&rows, rounded(finding->counterfactual));
+		pce_row_text(&rows, finding->confidence);
+		pce_row_text(&rows, finding->culprit);
+		pce_row_time(&rows, finding->onset);
+		pce_row_end(&rows);
+	}
+	return (Datum) 0;
+}
+
+Datum
+perfce_explain(PG_FUNCTION_ARGS)
+{
+	PceRows rows;
+	int rank = PG_ARGISNULL(ARG_RANK) ? 1 : PG_GETARG_INT32(ARG_RANK);
+	PceDiagnosis *diagnosis;
+	ListCell *cell;
+
+	pce_rows_begin(fcinfo, &rows);
+	diagnosis = diagnose(fcinfo);
+	if (rank < 1 || rank > list_length(diagnosis->findings))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("no cause has rank %d", rank),
+				errdetail("The diagnosis has ranks 1 to %d.", list_length(diagnosis->findings)));
+
+	foreach (cell, pce_explain(diagnosis, list_nth(diagnosis->findings, rank - 1)))
+	{
+		const PceAspect *aspect = lfirst(cell);
+
+		pce_row_begin(&rows);
+		pce_row_text(&rows, aspect->aspect);
+		pce_row_text(&rows, aspect->detail);
+		pce_row_end(&rows);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,135 @@
+/*
+ * The latest incidents in shared memory, and the function that shows them.
+ */
+#include "diagnose/incidents.h"
+
+#include <math.h>
+
+#include "postmaster/bgworker.h"
+#include "storage/lwlock.h"
+#include "utils/guc.h"
+
+#include "settings.h"
+#include "shmem.h"
+#include "store/rows.h"
+
+#define AREA_NAME "perfce incidents"
+
+typedef struct Incidents
+{
+	LWLock *lock;
+	int64 count; /* ever added */
+	PceIncident items[PCE_LIVE_INCIDENTS];
+} Incidents;
+
+double pce_incident_ratio = 3;
+bool pce_auto_diagnose = true;
+
+static Incidents *incidents;
+
+PG_FUNCTION_INFO_V1(perfce_live_incidents);
+
+static Size
+area_size(void)
+{
+	return sizeof(Incidents);
+}
+
+static void
+init_area(void *memory)
+{
+	incidents = memory;
+	incidents->lock = &GetNamedLWLockTranche(AREA_NAME)->lock;
+}
+
+void
+pce_incidents_init(void)
+{
+	static const PceShmemArea area = {AREA_NAME, area_size, 1, init_area};
+	BackgroundWorker detector = {
+		.bgw_name = "perfce detector",
+		.bgw_type = "perfce detector",
+		.bgw_flags = BGWORKER_SHMEM_ACCESS,
+		.bgw_start_time = BgWorkerStart_ConsistentState,
+		.bgw_restart_time = 5,
+		.bgw_library_name = "perfce",
+		.bgw_function_name = "perfce_detector_main",
+	};
+
+	DefineCustomRealVariable("perfce.incident_ratio",
+							 "How many times its normal level latency must be to open an incident.",
+							 NULL, &pce_incident_ratio, 3, 1.2, 1e6, PGC_SIGHUP, 0, NULL, NULL,
+							 NULL);
+	DefineCustomBoolVariable("perfce.auto_diagnose", "Diagnoses incidents as they are detected.",
+							 NULL, &pce_auto_diagnose, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	pce_shmem_register(&area);
+	RegisterBackgroundWorker(&detector);
+}
+
+int
+pce_incidents_copy(PceIncident copies[PCE_LIVE_INCIDENTS])
+{
+	int count = 0;
+
+	if (incidents == NULL)
+		return 0;
+	LWLockAcquire(incidents->lock, LW_SHARED);
+	for (int64 i = Max(0, incidents->count - PCE_LIVE_INCIDENTS); i < incidents->count; i++)
+		copies[count++] = incidents->items[i % PCE_LIVE_INCIDENTS];
+	LWLockRelease(incidents->lock);
+	return count;
+}
+
+void
+pce_incident_add(const PceIncident *incident)
+{
+	LWLockAcquire(incidents->lock, LW_EXCLUSIVE);
+	incidents->items[incidents->count++ % PCE_LIVE_INCIDENTS] = *incident;
+	LWLockRelease(incidents->lock);
+}
+
+PceIncident *
+pce_incident_lock(int64 id)
+{
+	LWLockAcquire(incidents->lock, LW_EXCLUSIVE);
+	for (int i = 0; i < Min(incidents->count, PCE_LIVE_INCIDENTS); i++)
+		if (incidents->items[i].id == id)
+			return &incidents->items[i];
+	LWLockRelease(incidents->lock);
+	return NULL;
+}
+
+void
+pce_incident_unlock(void)
+{
+	LWLockRelease(incidents->lock);
+}
+
+/* Returns rows of perfce_store.incident. */
+Datum
+perfce_live_incidents(PG_FUNCTION_ARGS)
+{
+	PceRows rows;
+	PceIncident *copies = palloc(PCE_LIVE_INCIDENTS * sizeof(PceIncident));
+	int count = pce_incidents_copy(copies);
+
+	pce_rows_begin(fcinfo, &rows);
+	for (const PceIncident *incident = copies; incident < copies + count; incident++)
+	{
+		pce_row_begin(&rows);
+		pce_row_text(&rows, pce_node_name());
+		pce_row_datum(&rows, Int64GetDatum(incident->id), false);
+		pce_row_time(&rows, incident->began);
+		pce_row_time(&rows, incident->detected);
+		pce_row_time(&rows, incident->latest);
+		pce_row_datum(&rows, BoolGetDatum(incident->open), false);
+		pce_row_time(&rows, incident->baseline_since);
+		pce_row_time(&rows, incident->baseline_until);
+		pce_row_text(&rows, incident->cause[0] ? incident->cause : NULL);
+		pce_row_text(&rows, incident->culprit[0] ? incident->culprit : NULL);
+		pce_row_float(&rows, incident->share > 0 ? incident->share : NAN);
+		pce_row_datum(&rows, Int32GetDatum(incident->revision), false);
+		pce_row_end(&rows);
+	}
+	return (Datum) 0;
+}

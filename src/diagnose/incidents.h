@@ -1,0 +1,55 @@
+/*
+ * Incidents.  The detector (detector.c) follows latency in the ring and keeps the latest incidents
+ * in shared memory, so they can be read during a stall and on a standby.  It has no database
+ * connection. To diagnose and store them it starts a short-lived worker, the analyst (analyst.c).
+ *
+ * One lock guards the list.  Only the detector adds incidents or changes their times; only the
+ * analyst sets their causes.
+ */
+#ifndef PCE_DIAGNOSE_INCIDENTS_H
+#define PCE_DIAGNOSE_INCIDENTS_H
+
+#include "store/history.h"
+
+#define PCE_LIVE_INCIDENTS 64
+
+typedef struct PceIncident
+{
+	int64 id; /* when it began, in Unix seconds: the same in shared memory, tables and dumps */
+	TimestampTz began;
+	TimestampTz detected;
+	TimestampTz latest; /* the end of its last slow second so far */
+	bool open;
+	TimestampTz baseline_since; /* both 0 without one */
+	TimestampTz baseline_until;
+
+	char cause[NAMEDATALEN]; /* empty until it is diagnosed */
+	char culprit[400];
+	double share;
+
+	/* The detector raises the revision to have it diagnosed and stored again. */
+	int revision;
+	int diagnosed_revision;
+	int stored_revision;
+} PceIncident;
+
+extern double pce_incident_ratio;
+extern bool pce_auto_diagnose;
+
+/* Defines the settings, shared memory and detector.  Call while preloading. */
+extern void pce_incidents_init(void);
+
+/* Copies the incidents in shared memory, oldest first, and returns their number. */
+extern int pce_incidents_copy(PceIncident copies[PCE_LIVE_INCIDENTS]);
+
+/* Adds an incident, in place of the oldest. */
+extern void pce_incident_add(const PceIncident *incident);
+
+/* Locks the list and finds an incident; if that is not NULL, unlock soon. */
+extern PceIncident *pce_incident_lock(int64 id);
+extern void pce_incident_unlock(void);
+
+/* While this file exists, a diagnosis is running or has crashed the server. */
+#define PCE_ANALYST_MARKER "perfce.diagnosing"
+
+#endif

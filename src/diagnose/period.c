@@ -1,0 +1,323 @@
+/*
+ * Sums up a window of history.  Memory is bounded however long the window: series are kept in
+ * buckets, and the tables stop taking new entries when they are full.
+ */
+#include "diagnose/period.h"
+
+#include <math.h>
+
+#include "mb/pg_wchar.h"
+
+#include "diagnose/accounting.h"
+#include "settings.h"
+#include "store/baseline.h"
+
+/* A query with no samples of its own is taken to be like the rest, with this much weight. */
+#define PRIOR_S 0.05
+
+typedef struct Reader
+{
+	PcePeriod *period;
+	PceAccounts *accounts;
+	double (*weights)[PCE_NUM_KPIS];
+} Reader;
+
+static HTAB *
+make_table(const char *name, Size key_size, Size entry_size)
+{
+	HASHCTL control = {.keysize = key_size, .entrysize = entry_size, .hcxt = CurrentMemoryContext};
+
+	return hash_create(name, 256, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+static void *
+find_or_add(HTAB *table, const void *key, Size key_size, Size entry_size)
+{
+	/* A diagnosis holds six tables, and a comparison of two of them. */
+	bool room =
+		hash_get_num_entries(table) * entry_size < (Size) pce_analysis_memory_kb * 1024 / 10;
+	bool found;
+	char *entry = hash_search(table, key, room ? HASH_ENTER : HASH_FIND, &found);
+
+	if (entry != NULL && !found)
+		memset(entry + key_size, 0, entry_size - key_size);
+	return entry;
+}
+
+PceQuery *
+pce_period_query(PcePeriod *period, int64 query_id, bool nested, bool matched)
+{
+	PceQueryKey key = {query_id, nested, matched};
+
+	return find_or_add(period->queries, &key, sizeof(key), sizeof(PceQuery));
+}
+
+PceHead *
+pce_period_head(PcePeriod *period, int32 pid)
+{
+	return find_or_add(period->heads, &pid, sizeof(pid), sizeof(PceHead));
+}
+
+static PceTallyKey
+tally_key(int kind, const char *subject)
+{
+	PceTallyKey key = {.kind = kind};
+
+	if (subject != NULL)
+		memcpy(key.subject, subject,
+			   pg_mbcliplen(subject, (int) strlen(subject), sizeof(key.subject) - 1));
+	return key;
+}
+
+void
+pce_period_tally(PcePeriod *period, int kind, const char *subject, int32 pid, double value,
+				 double seconds)
+{
+	PceTallyKey key = tally_key(kind, subject);
+	PceTally *tally = find_or_add(period->tallies, &key, sizeof(key), sizeof(PceTally));
+
+	if (tally == NULL || !isfinite(value))
+		return;
+	tally->value += value * seconds;
+	if (value >= tally->peak)
+	{
+		tally->peak = value;
+		tally->pid = pid;
+	}
+}
+
+double
+pce_tally_value(const PcePeriod *period, int kind, const char *subject)
+{
+	PceTallyKey key = tally_key(kind, subject);
+	const PceTally *tally = hash_search(period->tallies, &key, HASH_FIND, NULL);
+
+	return tally ? tally->value : 0;
+}
+
+List *
+pce_entries(HTAB *table)
+{
+	List *entries = NIL;
+	HASH_SEQ_STATUS scan;
+	void *entry;
+
+	hash_seq_init(&scan, table);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		entries = lappend(entries, entry);
+	return entries;
+}
+
+/* Boyer and Moore's majority vote, with weights. */
+bool
+pce_vote(PceVote *vote, const char *text, double weight)
+{
+	if (text == NULL)
+		return false;
+	if (text == vote->text || pce_text_is(text, vote->text))
+		vote->lead += weight;
+	else if (weight >= vote->lead)
+		*vote = (PceVote){text, weight - vote->lead};
+	else
+	{
+		vote->lead -= weight;
+		return false;
+	}
+	return true;
+}
+
+static double
+known(double value)
+{
+	return isfinite(value) ? value : 0;
+}
+
+static void
+add_statement(PcePeriod *period, const PceStatement *statement)
+{
+	PceQuery *query = pce_period_query(period, statement->query_id, statement->nested,
+									   pce_filter_statement(period->filter, statement));
+	double time_s = known(statement->total_ms) / 1000;
+
+	if (!statement->nested)
+		pce_period_tally(period, PCE_TALLY_APPLICATION_CALLS, statement->application, 0,
+						 statement->calls, 1);
+	if (query == NULL)
+		return;
+	if (statement->query != NULL)
+		query->text = statement->query;
+	if (pce_vote(&query->plan, statement->plan, time_s))
+		query->plan_id = statement->plan_id;
+	pce_vote(&query->relation, statement->relation, time_s);
+	pce_vote(&query->application, statement->application, time_s);
+	query->time += time_s;
+	query->calls += known(statement->calls);
+	query->buffers += known(statement->buffer_hits) + known(statement->buffer_reads);
+	query->reads += known(statement->buffer_reads);
+	query->temp_bytes += known(statement->temp_bytes);
+	query->wal_bytes += known(statement->wal_bytes);
+	query->plan_time += known(statement->plan_ms) / 1000;
+	query->jit_time += known(statement->jit_ms) / 1000;
+	query->relations += known(statement->relations);
+}
+
+static void
+add_slice(const PceSlice *slice, void *arg)
+{
+	Reader *reader = arg;
+	PcePeriod *period = reader->period;
+	int64 bucket =
+		Min((slice->ts - period->window.since) / period->bucket_us, period->nbuckets - 1);
+	double db_time;
+	double calls;
+
+	pce_slice_load(slice, period->filter, &db_time, &calls);
+	if (!isfinite(db_time) || !isfinite(calls))
+		return;
+	period->seconds += slice->seconds;
+	period->db_time += db_time * slice->seconds;
+	period->calls += calls * slice->seconds;
+
+	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+	{
+		double value = kpi == PCE_KPI_LATENCY ? 1000 * db_time / fmax(calls, 1) : slice->kpis[kpi];
+
+		if (!isfinite(value))
+			continue;
+		period->last[kpi] = value;
+		period->series[bucket][kpi] += value * slice->seconds;
+		reader->weights[bucket][kpi] += slice->seconds;
+	}
+	for (int i = 0; i < slice->ndetails; i++)
+	{
+		const PceDetail *detail = &slice->details[i];
+
+		pce_period_tally(period, detail->kpi, detail->subject, detail->pid, detail->value,
+						 slice->seconds);
+	}
+	for (int i = 0; i < slice->nstatements; i++)
+		add_statement(period, &slice->statements[i]);
+	pce_accounts_add(reader->accounts, slice);
+}
+
+static void
+finish_kpis(const Reader *reader)
+{
+	PcePeriod *period = reader->period;
+
+	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+	{
+		double sum = 0;
+		double weight = 0;
+
+		for (int bucket = 0; bucket < period->nbuckets; bucket++)
+		{
+			double *cell = &period->series[bucket][kpi];
+
+			sum += *cell;
+			weight += reader->weights[bucket][kpi];
+			*cell = reader->weights[bucket][kpi] > 0 ? *cell / reader->weights[bucket][kpi] : NAN;
+		}
+		period->mean[kpi] = weight > 0 ? sum / weight : NAN;
+		if (weight == 0)
+			period->last[kpi] = NAN;
+	}
+	if (period->seconds > 0)
+		period->mean[PCE_KPI_LATENCY] =
+			1000 * period->db_time / fmax(period->calls, period->seconds);
+}
+
+static void
+scale(double *values, int n, double factor)
+{
+	for (int i = 0; i < n; i++)
+		values[i] *= factor;
+}
+
+static double
+total(const double *states)
+{
+	double sum = 0;
+
+	for (int node = 0; node < PCE_NUM_NODES; node++)
+		sum += states[node];
+	return sum;
+}
+
+/* Samples give the division of a query's time; its clocks give the amount. */
+static void
+finish_query(PceQuery *query, const double *mix, double per_second)
+{
+	double sampled_s = total(query->states);
+
+	if (query->time == 0)
+		query->time = sampled_s;
+	query->time *= per_second;
+	query->calls *= per_second;
+	query->buffers *= per_second;
+	query->reads *= per_second;
+	query->temp_bytes *= per_second;
+	query->wal_bytes *= per_second;
+	query->plan_time *= per_second;
+	query->jit_time *= per_second;
+	query->relations *= per_second;
+	for (int node = 0; node < PCE_NUM_NODES; node++)
+		query->states[node] =
+			query->time * (query->states[node] + PRIOR_S * mix[node]) / (sampled_s + PRIOR_S);
+}
+
+static void
+finish_rates(PcePeriod *period)
+{
+	double per_second = 1 / period->seconds;
+	double mix[PCE_NUM_NODES];
+	double to_sessions;
+	ListCell *cell;
+
+	if (total(period->states) == 0)
+		period->states[PCE_CPU] = 1;
+	memcpy(mix, period->states, sizeof(mix));
+	scale(mix, PCE_NUM_NODES, 1 / total(mix));
+
+	period->db_time *= per_second;
+	period->calls *= per_second;
+	to_sessions = period->db_time / total(period->states);
+	scale(period->states, PCE_NUM_NODES, to_sessions);
+	scale(period->behind_rows, PCE_NUM_NODES, to_sessions);
+	scale(period->behind_notify, PCE_NUM_NODES, to_sessions);
+	scale(period->maintenance, PCE_NUM_NODES, per_second);
+	scale(period->checkpoint, PCE_NUM_NODES, per_second);
+
+	foreach (cell, pce_entries(period->queries))
+		finish_query(lfirst(cell), mix, per_second);
+	foreach (cell, pce_entries(period->tallies))
+		((PceTally *) lfirst(cell))->value *= per_second;
+}
+
+PcePeriod *
+pce_period_read(const PceWindow *window, const PceFilter *filter)
+{
+	PcePeriod *period = palloc0(sizeof(PcePeriod));
+	int64 seconds = Max((window->until - window->since + USECS_PER_SEC - 1) / USECS_PER_SEC, 1);
+	int64 bucket_s = (seconds + PCE_MAX_BUCKETS - 1) / PCE_MAX_BUCKETS;
+	Reader reader = {.period = period};
+
+	period->window = *window;
+	period->filter = filter;
+	period->bucket_us = bucket_s * USECS_PER_SEC;
+	period->nbuckets = (int) ((seconds + bucket_s - 1) / bucket_s);
+	period->series = palloc0(period->nbuckets * sizeof(*period->series));
+	period->queries = make_table("perfce queries", sizeof(PceQueryKey), sizeof(PceQuery));
+	period->heads = make_table("perfce heads", sizeof(int32), sizeof(PceHead));
+	period->tallies = make_table("perfce tallies", sizeof(PceTallyKey), sizeof(PceTally));
+
+	reader.weights = palloc0(period->nbuckets * sizeof(*reader.weights));
+	reader.accounts = pce_accounts_open(period);
+	pce_history_scan(window,
+					 PCE_PART_KPIS | PCE_PART_SAMPLES | PCE_PART_STATEMENTS | PCE_PART_LOCKS,
+					 add_slice, &reader);
+	finish_kpis(&reader);
+	if (period->seconds > 0)
+		finish_rates(period);
+	return period;
+}

@@ -1,0 +1,173 @@
+/*
+ * The verdicts that need no cause: insufficient_data, healthy and not_database.
+ */
+#include "diagnose/verdict.h"
+
+#include "diagnose/catalogue.h"
+#include "diagnose/evidence.h"
+#include "store/baseline.h"
+
+#define MIN_BASELINE_S 5
+#define MIN_BASELINE_CALLS 5
+
+/* Statements this slow need no busy baseline to be worth explaining. */
+#define PLAINLY_SLOW_MS 500
+
+/* Healthy latency drifts by tens of percent.  Between these ratios, a rise must also be steady. */
+#define MAYBE_WORSE 1.5
+#define SURELY_WORSE 2.0
+#define THROUGHPUT_WORSE 1.25
+
+/* Less excess than this, in sessions, is a few stray statements. */
+#define MIN_EXCESS 0.02
+#define MIN_FILTERED_EXCESS 0.004
+
+PceFinding *
+pce_new_finding(const char *cause)
+{
+	PceFinding *finding = palloc(sizeof(PceFinding));
+
+	*finding =
+		(PceFinding){.cause = cause, .share = NAN, .counterfactual = NAN, .low = NAN, .high = NAN};
+	return finding;
+}
+
+static PceFinding *
+verdict(const char *name, const char *reason, const char *action)
+{
+	PceFinding *finding = pce_new_finding(name);
+
+	finding->culprit = reason;
+	finding->action = action;
+	return finding;
+}
+
+PceFinding *
+pce_check_data(const PcePeriod *before, const PcePeriod *now)
+{
+	static const char *const name = "insufficient_data";
+
+	if (now->seconds == 0)
+		return verdict(name, "nothing was recorded in the window",
+					   "SELECT * FROM perfce_status();");
+	if (before == NULL || before->seconds < MIN_BASELINE_S)
+		return verdict(name,
+					   psprintf("only %.0f s of healthy history to compare with",
+								before ? before->seconds : 0),
+					   "Wait for 15 seconds of normal work, or pass a baseline.");
+	if (before->calls * before->seconds < MIN_BASELINE_CALLS && now->db_time >= MIN_EXCESS &&
+		now->mean[PCE_KPI_LATENCY] < PLAINLY_SLOW_MS)
+		return verdict(name, "next to no statements ran in the baseline",
+					   "Pass a baseline in which the same work ran normally.");
+	return NULL;
+}
+
+/* Whether most of the window lies beyond the baseline's usual range, on the bad side. */
+static bool
+steadily_worse(const PceContrast *contrast, PceKpi kpi)
+{
+	double sign = pce_kpi_bad_when_low(kpi) ? -1 : 1;
+	double usual = sign * contrast->before->mean[kpi] + 2 * pce_spread(contrast->before, kpi);
+	int balance = 0;
+
+	for (int bucket = 0; bucket < contrast->now->nbuckets; bucket++)
+		if (!isnan(contrast->now->series[bucket][kpi]))
+			balance += sign * contrast->now->series[bucket][kpi] > usual ? 1 : -1;
+	return balance > 0;
+}
+
+static double
+latency_ratio(const PceContrast *contrast)
+{
+	return contrast->now->db_time / contrast->expected;
+}
+
+static bool
+latency_worse(const PceContrast *contrast)
+{
+	double least = contrast->now->filter ? MIN_FILTERED_EXCESS : MIN_EXCESS;
+
+	if (contrast->now->db_time - contrast->expected < least)
+		return false;
+	return latency_ratio(contrast) >= SURELY_WORSE ||
+		   (latency_ratio(contrast) >= MAYBE_WORSE && steadily_worse(contrast, PCE_KPI_LATENCY));
+}
+
+static bool
+target_worse(const PceContrast *contrast, PceKpi target)
+{
+	double ratio = pce_ratio(contrast, target, 1e-9);
+	double shift = fabs(contrast->now->mean[target] - contrast->before->mean[target]);
+
+	/* A percentile is unknown while no statement finishes. */
+	if (target == PCE_KPI_LATENCY || (isnan(ratio) && pce_kpis[target].tier == PCE_TIER_OUTCOME))
+		return latency_worse(contrast);
+
+	/* Fewer requests make a quiet hour, not a slow one. */
+	if (pce_kpi_bad_when_low(target))
+		return 1 / ratio >= THROUGHPUT_WORSE && steadily_worse(contrast, target) &&
+			   (pce_kpis[target].tier == PCE_TIER_LIMIT ||
+				pce_kpis[target].tier == PCE_TIER_RESOURCE ||
+				latency_ratio(contrast) >= THROUGHPUT_WORSE);
+	if (pce_kpis[target].tier == PCE_TIER_WAIT && shift < MIN_EXCESS)
+		return false;
+	return (ratio >= SURELY_WORSE && shift > 2 * pce_spread(contrast->before, target)) ||
+		   (ratio >= MAYBE_WORSE && steadily_worse(contrast, target));
+}
+
+static double
+idle_ms_per_transaction(const PcePeriod *period)
+{
+	return 1000 * period->mean[PCE_KPI_IDLE_IN_TRANSACTION] /
+		   fmax(period->mean[PCE_KPI_THROUGHPUT], 1);
+}
+
+/*
+ * Statements run a little slower after a pause, on colder caches; that is not the trouble while the
+ * pauses are many times longer.
+ */
+static bool
+application_dawdles(const PceContrast *contrast)
+{
+	double added_idle = contrast->now->mean[PCE_KPI_IDLE_IN_TRANSACTION] -
+						contrast->before->mean[PCE_KPI_IDLE_IN_TRANSACTION] *
+							pce_ratio(contrast, PCE_KPI_THROUGHPUT, 1);
+
+	return contrast->now->filter == NULL && contrast->now->mean[PCE_KPI_THROUGHPUT] >= 1 &&
+		   1 / pce_ratio(contrast, PCE_KPI_THROUGHPUT, 1) >= THROUGHPUT_WORSE &&
+		   idle_ms_per_transaction(contrast->now) > 2 * idle_ms_per_transaction(contrast->before) &&
+		   added_idle > fmax(0.5, 5 * (contrast->now->db_time - contrast->expected)) &&
+		   latency_ratio(contrast) < 2 * SURELY_WORSE;
+}
+
+PceFinding *
+pce_check_symptom(const PceContrast *contrast, PceKpi target)
+{
+	PceFinding *finding;
+
+	if (pce_kpis[target].tier != PCE_TIER_OUTCOME &&
+		(isnan(contrast->before->mean[target]) || isnan(contrast->now->mean[target])))
+		return verdict("insufficient_data",
+					   psprintf("%s was not recorded in both periods", pce_kpis[target].name),
+					   NULL);
+
+	if (pce_kpis[target].tier == PCE_TIER_OUTCOME && application_dawdles(contrast))
+	{
+		finding =
+			verdict("not_database",
+					psprintf("clients idle %s ms inside each transaction, up from %s",
+							 pce_word_number(idle_ms_per_transaction(contrast->now)),
+							 pce_word_number(idle_ms_per_transaction(contrast->before))),
+					"Look at what the application does between statements, and at its network.");
+		finding->chain = psprintf("%s while statements are about as fast as usual",
+								  pce_word_shift(contrast, PCE_KPI_THROUGHPUT));
+		finding->onset = pce_onset(contrast, PCE_KPI_IDLE_IN_TRANSACTION);
+	}
+	else if (!target_worse(contrast, target))
+		finding = verdict("healthy", NULL, NULL);
+	else
+		return NULL;
+	finding->confidence =
+		contrast->before->seconds >= 10 && contrast->now->seconds >= 5 ? "high" : "medium";
+	return finding;
+}

@@ -1,0 +1,20 @@
+/*
+ * Decides whether there is anything to explain.
+ */
+#ifndef PCE_DIAGNOSE_VERDICT_H
+#define PCE_DIAGNOSE_VERDICT_H
+
+#include "diagnose/contrast.h"
+#include "diagnose/diagnose.h"
+
+/* A finding with only its cause set. */
+extern PceFinding *pce_new_finding(const char *cause);
+
+/* The verdict insufficient_data if the periods cannot be compared, else NULL.  "before" may be
+ * NULL. */
+extern PceFinding *pce_check_data(const PcePeriod *before, const PcePeriod *now);
+
+/* The verdict healthy or not_database, or NULL if the target is worse for a cause to be found. */
+extern PceFinding *pce_check_symptom(const PceContrast *contrast, PceKpi target);
+
+#endif

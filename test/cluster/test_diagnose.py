@@ -1,0 +1,122 @@
+"""perfce_diagnose and perfce_explain on real incidents, injected from outside the extension.
+
+The doses leave wide margins. `make bench-incidents` measures the whole catalogue.
+"""
+
+import json
+import re
+
+import psycopg2
+import pytest
+
+from bench.incidents import SCENARIOS, incident
+from harness import wait_until
+
+BASELINE_SECONDS = 12
+
+
+def diagnosis(pg, arguments=""):
+    return pg.dicts(f"SELECT * FROM perfce_diagnose({arguments})")
+
+
+def await_diagnosis(pg, answer, arguments=""):
+    """The diagnosis, once its first row is the answer."""
+    rows = []
+
+    def right():
+        rows[:] = diagnosis(pg, arguments)
+        return answer.matches(rows[0]["cause"], rows[0]["culprit"])
+
+    try:
+        wait_until(right, 25, "the right diagnosis", interval=1)
+    except TimeoutError:
+        pytest.fail(f"wanted {answer}, got {rows}")
+    return rows
+
+
+@pytest.mark.parametrize("name, settings", [
+    ("migration_behind_report", {}),
+    ("busy_host", {}),
+    ("new_report", {"perfce.kernel_source": "proc"}),
+    ("burst_credits_gone", {}),
+])
+def test_names_cause_and_culprit_untrained(name, settings):
+    if reason := SCENARIOS[name].unavailable():
+        pytest.skip(reason)
+    with incident(name, baseline_seconds=BASELINE_SECONDS, settings=settings) as (pg, answers):
+        pg.poll("SELECT count(*) FROM perfce_incidents")
+        rows = await_diagnosis(pg, answers[0])
+        assert rows[0]["share"] > 0.5
+        assert sum(row["share"] for row in rows) <= 1.0001
+        assert pg.crashes() == []
+
+
+def test_a_total_stall_from_detection_to_the_record():
+    with incident("forgotten_table_lock", baseline_seconds=BASELINE_SECONDS) as (pg, answers):
+        pg.execute("SELECT perfce_mark('deploy 4f2a')")
+        cause, culprit = wait_until(lambda: pg.rows(
+            "SELECT cause, culprit FROM perfce_incidents WHERE cause IS NOT NULL AND ended IS NULL"))[-1]
+        assert answers[0].matches(cause, culprit)
+
+        top = await_diagnosis(pg, answers[0])[0]
+        assert top["share"] > 0.9 and top["counterfactual"] < 100
+        assert "compared" in "".join(pg.execute("SELECT * FROM perfce_diagnose()"))
+        for target in ("throughput", "latency_p99", "wait_lock"):
+            assert diagnosis(pg, f"target => '{target}'")[0]["cause"] == "idle_in_transaction"
+
+        aspects = dict(pg.rows("SELECT * FROM perfce_explain()"))
+        holder = int(re.search(r"pid (\d+)", top["culprit"]).group(1))
+        assert set(aspects) == {"window", "baseline", "symptom", "cause", "chain", "order of onset",
+                                "causal path", "trigger", "ruled out", "what if", "action", "risk"}
+        assert "deploy 4f2a" in aspects["trigger"]
+        assert pg.value("SELECT count(*) FROM pg_stat_activity WHERE pid = %s", [holder]) == 1
+
+        # The advice runs as it stands, and ends the incident.
+        pg.execute(aspects["action"])
+        pg.poll("SELECT bool_and(ended IS NOT NULL) FROM perfce_incidents")
+        wait_until(lambda: '"event": "closed"' in pg.log())
+        lines = [json.loads(line) for line in re.findall(r"perfce incident: (.*)", pg.log())]
+        assert [line["event"] for line in lines[-2:]] == ["opened", "closed"]
+        assert lines[-1]["cause"] == "idle_in_transaction"
+
+        pg.poll("SELECT bool_and(NOT open) FROM perfce_store.incident")
+        pg.restart()
+        assert pg.value(
+            "SELECT d.cause FROM perfce_incidents i, perfce_diagnose(began, ended, baseline) d "
+            "WHERE i.id = %s AND d.rank = 1", [lines[-1]["id"]]) == "idle_in_transaction"
+
+
+def test_a_filter_finds_what_the_totals_hide_on_a_standby(make_cluster):
+    primary = make_cluster()
+    primary.execute("CREATE TABLE quiet (id int)")
+    standby = primary.standby()
+    standby.pgbench("-c", "4", script="SELECT pg_sleep(0.02);", application_name="bulk")
+    standby.pgbench("-c", "1", "-R", "50", script="SELECT count(*) FROM quiet;",
+                    application_name="checkout")
+    standby.poll("SELECT count(*) >= %s FROM perfce_kpis() WHERE kpi = 'calls' AND value > 100",
+                 [BASELINE_SECONDS])
+    assert diagnosis(standby)[0]["cause"] == "healthy"
+
+    primary.connect().cursor().execute("BEGIN; LOCK TABLE quiet; SELECT pg_switch_wal()")
+    checkout = "SELECT cause FROM perfce_diagnose(filter => '{\"application\": \"checkout\"}')"
+    wait_until(lambda: standby.value(checkout) == "replication_wait", 25, interval=1)
+    assert diagnosis(standby)[0]["cause"] == "healthy"
+
+
+def test_says_when_there_is_too_little_history(make_cluster):
+    pg = make_cluster({"perfce.enabled": "off"})
+    assert [row["cause"] for row in diagnosis(pg)] == ["insufficient_data"]
+    with pytest.raises(psycopg2.errors.InvalidParameterValue, match="no cause has rank 2"):
+        pg.execute("SELECT * FROM perfce_explain(rank => 2)")
+    with pytest.raises(psycopg2.Error, match='"latency"'):
+        pg.execute("SELECT * FROM perfce_diagnose(target => 'latncy')")
+
+
+def test_automatic_diagnosis_turns_itself_off_after_a_crash(cluster):
+    cluster.stop()
+    marker = cluster.data / "perfce.diagnosing"
+    marker.touch()
+    cluster.start()
+    wait_until(lambda: "turned automatic diagnosis off" in cluster.log())
+    cluster.reload()
+    wait_until(lambda: not marker.exists())
