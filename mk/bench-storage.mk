@@ -1,0 +1,15 @@
+# Made-up history, for tests and benchmarks (test/harness/history.py).
+
+GENERATOR_SOURCES := test/bench/storage/generate.c test/unit/synthetic.c src/record/kpi.c \
+	$(wildcard src/codec/*.c)
+
+$(BUILD)/generate-history: $(GENERATOR_SOURCES) $(wildcard src/codec/*.h) test/unit/synthetic.h \
+		src/record/slice.h src/record/kpis.def
+	@mkdir -p $(@D)
+	gcc -O2 -g -Wall $(INCLUDES) -Itest/unit $(DEFINES) -o $@.$$$$ $(GENERATOR_SOURCES) -lzstd -lm \
+		&& mv $@.$$$$ $@
+
+bench-storage: ## Measure the size of stored history, and the speed of writing and reading it
+	@PG_CONFIG='$(PG_CONFIG)' PYTHONPATH=test $(PYTHON) test/bench/storage/measure.py
+
+.PHONY: bench-storage

@@ -1,0 +1,414 @@
+/*
+ * The encoding of history: what comes back, what it costs, and what damage does.
+ */
+#include <stdlib.h>
+
+#include "check.h"
+#include "codec/numbers.h"
+#include "synthetic.h"
+
+#define START (INT64_C(851472000) * PCE_SECOND_US) /* on a whole hour */
+#define LARGE_BLOCK ((size_t) 1 << 30)
+
+/* Both streams, from the encoder through packed bytes to the decoder. */
+typedef struct Pipe
+{
+	PceCodecArena arena;
+	PceEncoder encoders[PCE_NUM_RAW_STREAMS];
+	PceCodec *decoders[PCE_NUM_RAW_STREAMS];
+	size_t bytes[PCE_NUM_RAW_STREAMS];
+	int blocks[PCE_NUM_RAW_STREAMS];
+	int parts;
+} Pipe;
+
+static void
+open_pipe(Pipe *pipe, int parts, size_t block_bytes)
+{
+	*pipe = (Pipe){.arena = heap_arena(), .parts = parts};
+	for (PceStream stream = 0; stream < PCE_NUM_RAW_STREAMS; stream++)
+		pipe->encoders[stream] = (PceEncoder){stream, heap_arena(), block_bytes, 1};
+}
+
+static void
+close_pipe(Pipe *pipe)
+{
+	heap_arena_free(&pipe->arena);
+	for (PceStream stream = 0; stream < PCE_NUM_RAW_STREAMS; stream++)
+		heap_arena_free(&pipe->encoders[stream].arena);
+}
+
+static const PceSlice *
+pass(Pipe *pipe, PceStream stream, const PceSlice *slice)
+{
+	const PceFrame *frame = pce_encode(&pipe->encoders[stream], slice);
+	PceBytes packed = {0};
+	PceFrames frames = {0};
+
+	pipe->bytes[stream] += frame->size;
+	pce_frames_pack(&pipe->arena, frame, 1, &packed);
+	CHECK(pce_frames_unpack(&pipe->arena, packed.items, packed.count, &frames));
+	if (frame->sequence == 0)
+	{
+		pipe->blocks[stream]++;
+		pipe->decoders[stream] =
+			pce_decoder_create(&pipe->arena, arena_keeper(&pipe->arena), pipe->parts);
+	}
+
+	const PceSlice *decoded = pce_decode(pipe->decoders[stream], frames.items);
+
+	if (!CHECK(decoded != NULL))
+		exit(1);
+	CHECK(decoded->ts == slice->ts && decoded->seconds == slice->seconds);
+	CHECK_NEAR(decoded->covered, slice->covered, 1e-6);
+	return decoded;
+}
+
+static bool
+same_text(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+#define SAME(field) CHECK_MSG(got->field == want->field, #field)
+#define SAME_TEXT(field) CHECK_MSG(same_text(got->field, want->field), #field)
+#define CLOSE(field, tolerance) CHECK_NEAR(got->field, want->field, tolerance)
+
+static void
+check_sample(const PceSample *got, const PceSample *want)
+{
+	SAME(ts), SAME(pid), SAME(leader_pid), SAME(blocker_pid), SAME(db_time), SAME(kernel_state);
+	SAME(query_id), CLOSE(weight, 5.1e-7);
+	SAME_TEXT(query), SAME_TEXT(backend_type), SAME_TEXT(database), SAME_TEXT(role);
+	SAME_TEXT(application), SAME_TEXT(client), SAME_TEXT(state), SAME_TEXT(wait_type);
+	SAME_TEXT(wait_event), SAME_TEXT(syscall), SAME_TEXT(file), SAME_TEXT(kernel_stack);
+}
+
+/* One step of an amount, with room for its own rounding. */
+static double
+step(double amount, double knee)
+{
+	return amount <= knee ? 1 : sqrt(amount / knee) + 2;
+}
+
+static void
+check_statement(const PceStatement *got, const PceStatement *want)
+{
+	SAME(plan_id), SAME(nested), SAME(calls), SAME(rows), SAME(relations);
+	SAME_TEXT(query), SAME_TEXT(plan), SAME_TEXT(relation), SAME_TEXT(database), SAME_TEXT(role);
+	SAME_TEXT(application);
+	CLOSE(total_ms, step(want->total_ms * 1000, 8) / 1000);
+	CLOSE(plan_ms, step(want->plan_ms * 1000, 8) / 1000);
+	CLOSE(jit_ms, step(want->jit_ms * 1000, 8) / 1000);
+	CLOSE(buffer_hits, step(want->buffer_hits, 256));
+	CLOSE(buffer_reads, step(want->buffer_reads, 256));
+	CLOSE(temp_bytes, step(want->temp_bytes, 256));
+	CLOSE(wal_bytes, step(want->wal_bytes, 256));
+}
+
+static void
+check_lock(const PceLockEdge *got, const PceLockEdge *want)
+{
+	SAME(waiter_pid), SAME(blocker_pid), SAME(queued_ahead), SAME_TEXT(lock_type);
+	SAME_TEXT(waiter_mode), SAME_TEXT(blocker_mode), SAME_TEXT(object), SAME_TEXT(blocker);
+}
+
+static void
+check_outlier(const PceOutlier *got, const PceOutlier *want)
+{
+	SAME(began), SAME(pid), SAME(query_id);
+	CLOSE(duration_ms, want->duration_ms * 5e-5), CLOSE(usual_ms, want->usual_ms * 5e-5);
+	SAME_TEXT(query), SAME_TEXT(database), SAME_TEXT(role), SAME_TEXT(application);
+}
+
+static void
+check_detail(const PceDetail *got, const PceDetail *want)
+{
+	SAME(kpi), SAME(pid), SAME_TEXT(subject), CLOSE(value, fabs(want->value) * 5e-5);
+}
+
+static void
+check_event(const PceEvent *got, const PceEvent *want)
+{
+	SAME(ts), SAME(ended), SAME(pid), SAME_TEXT(kind), SAME_TEXT(subject), SAME_TEXT(detail);
+}
+
+#define CHECK_ROWS(rows, check_row)                                                                \
+	for (int i = 0, same = CHECK_INT(got->n##rows, want->n##rows); same && i < want->n##rows; i++) \
+	check_row(&got->rows[i], &want->rows[i])
+
+static void
+check_round_trip(Pipe *pipe, const PceSlice *want)
+{
+	const PceSlice *got = pass(pipe, PCE_STREAM_VITALS, want);
+
+	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+		if (isnan(want->kpis[kpi]))
+			CHECK(isnan(got->kpis[kpi]));
+		else
+			CLOSE(kpis[kpi], fabs(want->kpis[kpi]) * 5e-5);
+	CHECK_ROWS(details, check_detail);
+	CHECK_ROWS(events, check_event);
+
+	got = pass(pipe, PCE_STREAM_BULK, want);
+	CHECK_ROWS(samples, check_sample);
+	CHECK_ROWS(locks, check_lock);
+	CHECK_ROWS(outliers, check_outlier);
+
+	int matched = 0;
+
+	for (int i = 0; i < want->nstatements; i++)
+		for (int j = 0; j < got->nstatements; j++)
+			if (got->statements[j].query_id == want->statements[i].query_id)
+			{
+				check_statement(&got->statements[j], &want->statements[i]);
+				matched++;
+			}
+	CHECK_INT(matched, want->nstatements);
+	CHECK_INT(got->nstatements, want->nstatements);
+}
+
+static double
+any_size(uint64_t *random)
+{
+	return uniform(random) < 0.3 ? 0 : floor(exp(30 * uniform(random)));
+}
+
+/* Unsettles whatever a steady workload leaves alone. */
+static void
+shake(PceSlice *slice, uint64_t *random)
+{
+	slice->seconds = 1 + (uniform(random) < 0.1);
+	slice->covered = uniform(random);
+	slice->nstatements = (int) (uniform(random) * (slice->nstatements + 1));
+	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
+		if (uniform(random) < 0.2)
+			slice->kpis[kpi] = uniform(random) < 0.3 ? NAN : (uniform(random) - 0.3) * any_size(random);
+	for (int i = 0; i < slice->nsamples; i++)
+	{
+		PceSample *sample = &slice->samples[i];
+
+		if (uniform(random) < 0.8)
+			continue;
+		sample->pid = (int32_t) (uniform(random) * INT32_MAX);
+		sample->leader_pid = sample->pid / 2;
+		sample->blocker_pid = sample->pid % 3;
+		sample->weight = 30 * uniform(random);
+		sample->ts -= (int64_t) any_size(random);
+		sample->db_time = false;
+		sample->query = sample->pid % 2 ? NULL : "";
+		sample->query_id = sample->pid % 2 ? INT64_MIN : INT64_MAX;
+	}
+	for (int i = 0; i < slice->nstatements; i++)
+	{
+		PceStatement *statement = &slice->statements[i];
+
+		statement->nested = uniform(random) < 0.1;
+		statement->calls = any_size(random);
+		statement->rows = any_size(random);
+		statement->temp_bytes = any_size(random);
+		statement->jit_ms = any_size(random) / 1e4;
+	}
+}
+
+static void
+random_histories_come_back(void)
+{
+	for (uint64_t seed = 1; seed <= 40 && check_failures == 0; seed++)
+	{
+		uint64_t random = seed;
+		Workload workload = {seed, seed % 13, 1 + seed * 7 % 30, seed % 3 == 0, seed % 4 == 0, "é'\n"};
+		int64_t ts = seed % 5 == 0 ? -START : START;
+		Pipe pipe;
+
+		open_pipe(&pipe, PCE_PART_ALL, seed % 2 ? LARGE_BLOCK : 3000);
+		for (int second = 0; second < 30; second++)
+		{
+			PceSlice *slice = synthetic_slice(&pipe.arena, &workload, ts);
+
+			shake(slice, &random);
+			check_round_trip(&pipe, slice);
+			ts += PCE_SECOND_US * (uniform(&random) < 0.8 ? 1 : (int) (uniform(&random) * 100) - 30);
+		}
+		close_pipe(&pipe);
+	}
+}
+
+/* The budget of 400 MB a day is 4,630 bytes a second, for rows, indexes and roll-ups too. */
+static void
+a_busy_server_fits_its_budget(void)
+{
+	Workload workload = {1, 8, 500, false, false, ""};
+	PceCodecArena scratch = heap_arena();
+	Pipe pipe;
+	double want_ms = 0;
+	double got_ms = 0;
+
+	open_pipe(&pipe, PCE_PART_STATEMENTS, LARGE_BLOCK);
+	for (int second = 0; second < 300; second++, scratch.reset(scratch.owner))
+	{
+		const PceSlice *want = synthetic_slice(&scratch, &workload, START + second * PCE_SECOND_US);
+		const PceSlice *got = pass(&pipe, PCE_STREAM_BULK, want);
+
+		pass(&pipe, PCE_STREAM_VITALS, want);
+		CHECK_INT(got->nsamples, 0);
+		for (int i = 0; i < want->nstatements; i++)
+		{
+			want_ms += want->statements[i].total_ms;
+			got_ms += got->statements[i].total_ms;
+		}
+	}
+	CHECK_MSG(pipe.bytes[0] + pipe.bytes[1] < (size_t) 300 * 3900, "%zu + %zu bytes a second",
+			  pipe.bytes[0] / 300, pipe.bytes[1] / 300);
+	CHECK_NEAR(got_ms / want_ms, 1, 2e-5);
+	CHECK_INT(pipe.blocks[PCE_STREAM_VITALS], 5);
+	CHECK_INT(pipe.blocks[PCE_STREAM_BULK], 1);
+	close_pipe(&pipe);
+	heap_arena_free(&scratch);
+}
+
+static void
+churning_texts_end_blocks(void)
+{
+	Workload workload = {1, 1, 500, true, false, ""};
+	Pipe pipe;
+
+	open_pipe(&pipe, PCE_PART_SAMPLES, LARGE_BLOCK);
+	for (int second = 0; second < 40; second++)
+		pass(&pipe, PCE_STREAM_BULK,
+			 synthetic_slice(&pipe.arena, &workload, START + second * PCE_SECOND_US));
+	CHECK(pipe.blocks[PCE_STREAM_BULK] >= 3);
+	close_pipe(&pipe);
+}
+
+static void
+rounding_is_unbiased(void)
+{
+	static const double amounts[] = {0.3, 8.5, 1234.5, 987654.3};
+	PceCodecArena arena = heap_arena();
+
+	for (size_t i = 0; i < sizeof(amounts) / sizeof(*amounts); i++)
+	{
+		PceBytes output = {0};
+		PceBits bits = {.arena = &arena, .output = &output};
+		PceAmount series = {0};
+		uint64_t random = 1;
+		double sum = 0;
+
+		for (int draw = 0; draw < 100000; draw++)
+			sum += pce_code_amount(&bits, amounts[i], 1, 3, &series, &random);
+		CHECK_NEAR(sum / 100000, amounts[i], step(amounts[i], 8) / 100);
+	}
+	heap_arena_free(&arena);
+}
+
+static void
+extreme_values_are_contained(void)
+{
+	static const double exact[] = {0.08, -2.5, 268435456, 9007199254740992, 1.2345e-17, 1e25};
+	static const double absurd[] = {INFINITY, -INFINITY, NAN, -1e300};
+	char *long_text = memset(calloc(2, PCE_MAX_NAME_BYTES), 'x', PCE_MAX_NAME_BYTES + 100);
+	PceStatement statement = {.query = long_text, .calls = 1e300};
+	PceSlice slice = {.ts = START, .seconds = 1, .nstatements = 1, .statements = &statement};
+	Pipe pipe;
+
+	open_pipe(&pipe, PCE_PART_ALL, LARGE_BLOCK);
+	for (size_t i = 0; i < sizeof(exact) / sizeof(*exact); i++, slice.ts += PCE_SECOND_US)
+	{
+		slice.kpis[0] = exact[i];
+		CHECK_NEAR(pass(&pipe, PCE_STREAM_VITALS, &slice)->kpis[0], exact[i], 0);
+	}
+	for (size_t i = 0; i < sizeof(absurd) / sizeof(*absurd); i++, slice.ts += PCE_SECOND_US)
+	{
+		slice.kpis[0] = statement.total_ms = absurd[i];
+		CHECK(isnan(pass(&pipe, PCE_STREAM_VITALS, &slice)->kpis[0]));
+
+		const PceStatement *got = pass(&pipe, PCE_STREAM_BULK, &slice)->statements;
+
+		CHECK(isnan(got->total_ms));
+		CHECK_NEAR(got->calls, 0x1p50, 1);
+		CHECK_INT(strlen(got->query), PCE_MAX_NAME_BYTES);
+	}
+	close_pipe(&pipe);
+	free(long_text);
+}
+
+static PceBytes
+packed_history(PceCodecArena *arena, PceStream stream, int seconds)
+{
+	Workload workload = {1, 3, 5, false, true, ""};
+	PceEncoder encoder = {stream, heap_arena(), LARGE_BLOCK, 1};
+	PceBytes each = {0};
+	PceBytes joined = {0};
+	PceFrames frames = {0};
+
+	for (int second = 0; second < seconds; second++)
+		pce_frames_pack(
+			arena,
+			pce_encode(&encoder,
+					   synthetic_slice(arena, &workload, START + (28 + second) * PCE_SECOND_US)),
+			1, &each);
+	CHECK(pce_frames_unpack(arena, each.items, each.count, &frames));
+	pce_frames_pack(arena, frames.items, frames.count, &joined);
+	CHECK(joined.count < each.count);
+	heap_arena_free(&encoder.arena);
+	return joined;
+}
+
+/* How many slices come out. */
+static int
+decode_all(const uint8_t *packed, size_t size, size_t skipped_frame)
+{
+	PceCodecArena arena = heap_arena();
+	PceCodec *decoder = pce_decoder_create(&arena, arena_keeper(&arena), PCE_PART_ALL);
+	PceFrames frames = {0};
+	int slices = 0;
+
+	/* A copy of just this size, so that the sanitizer sees any read past it. */
+	pce_frames_unpack(&arena, memcpy(arena.alloc(arena.owner, size), packed, size), size, &frames);
+	for (size_t i = 0; i < frames.count; i++)
+		slices += i != skipped_frame && pce_decode(decoder, &frames.items[i]) != NULL;
+	heap_arena_free(&arena);
+	return slices;
+}
+
+static void
+damage_costs_only_the_rest_of_the_block(void)
+{
+	PceCodecArena arena = heap_arena();
+
+	for (PceStream stream = 0; stream < PCE_NUM_RAW_STREAMS; stream++)
+	{
+		PceBytes packed = packed_history(&arena, stream, 4);
+		uint64_t random = 1;
+
+		CHECK_INT(decode_all(packed.items, packed.count, SIZE_MAX), 4);
+		CHECK_INT(decode_all(packed.items, packed.count, 2), 2);
+		CHECK_INT(decode_all(packed.items, packed.count - 1, SIZE_MAX), 3);
+		for (size_t at = 0; at < packed.count; at++)
+		{
+			int flip = 1 << (int) (uniform(&random) * 8);
+
+			packed.items[at] ^= flip;
+
+			int slices = decode_all(packed.items, packed.count, SIZE_MAX);
+
+			CHECK(at + 20 < packed.count || slices >= 3);
+			packed.items[at] ^= flip;
+		}
+		packed.items[0] = PCE_FORMAT_VERSION + 1;
+		CHECK_INT(decode_all(packed.items, packed.count, SIZE_MAX), 0);
+	}
+	heap_arena_free(&arena);
+}
+
+int
+main(void)
+{
+	RUN(random_histories_come_back);
+	RUN(a_busy_server_fits_its_budget);
+	RUN(churning_texts_end_blocks);
+	RUN(rounding_is_unbiased);
+	RUN(extreme_values_are_contained);
+	RUN(damage_costs_only_the_rest_of_the_block);
+	return check_done();
+}
