@@ -108,6 +108,8 @@ round_at_random(double amount, int knee, uint64_t *random_state)
 {
 	if (!(amount >= 0) || isinf(amount))
 		return NAN_LEVEL;
+	if (amount >= (double) MAX_AMOUNT)
+		return level_of(amount, knee, 0);
 
 	int64_t level = level_of(amount, knee, 0);
 	double below = amount_of(level, knee);

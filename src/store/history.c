@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "record/record.h"
 #include "settings.h"
 #include "store/retention.h"
 #include "store/segments.h"
@@ -138,6 +139,7 @@ pce_history_scan(const PceWindow *window, int parts, PceSliceVisitor visit, void
 	/* Stop before a second that the sampler may put into one stream while we read the other. */
 	if (latest != 0 && until > latest && until <= GetCurrentTimestamp())
 		until = Min(until, latest + PCE_SECOND_US);
+	pce_exempt_statement();
 	pce_replay(&raw, window->since, until);
 	fill_gap(&scan, until);
 }

@@ -56,8 +56,9 @@ pretty_size(int64 bytes)
 static void
 put_sampler(PceRows *rows)
 {
-	PceSamplerStatus sampler = {0};
+	PceSamplerStatus sampler;
 
+	pce_sampler_status(&sampler);
 	if (!pce_preloaded)
 		put_item(rows, "recording", "off",
 				 "Add \"perfce\" to shared_preload_libraries and restart the server.");

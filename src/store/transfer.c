@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "record/record.h"
 #include "settings.h"
 #include "store/args.h"
 #include "store/retention.h"
@@ -86,6 +87,7 @@ perfce_spans(PG_FUNCTION_ARGS)
 	PceRows rows;
 
 	pce_rows_begin(fcinfo, &rows);
+	pce_exempt_statement();
 	put_spans(&rows, PCE_STREAM_ROLLUP_VITALS);
 	put_spans(&rows, PCE_STREAM_VITALS);
 	return (Datum) 0;
@@ -99,6 +101,7 @@ perfce_export(PG_FUNCTION_ARGS)
 	TimestampTz since = pce_floor_time(PG_GETARG_TIMESTAMPTZ(1), span);
 	PceFrames frames = {0};
 
+	pce_exempt_statement();
 	pce_history_frames.load(NULL, stream, since, since + span, &frames);
 	pce_frames_sort(&frames);
 	PG_RETURN_BYTEA_P(pce_frames_bytea(frames.items, frames.count));
@@ -123,6 +126,7 @@ perfce_import(PG_FUNCTION_ARGS)
 				errmsg("the history of node \"%s\" is damaged or in a newer format", node),
 				errhint("This server needs a version of perfce at least as new as that node's."));
 
+	pce_exempt_statement();
 	pce_retention_request();
 	if (pce_disk_bytes(pce_frames_bytes(&frames)) > pce_retention_room_to_import())
 	{

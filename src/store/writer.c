@@ -28,6 +28,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "record/record.h"
 #include "record/ring.h"
 #include "settings.h"
 #include "shmem.h"
@@ -179,6 +180,7 @@ Datum
 perfce_flush(PG_FUNCTION_ARGS)
 {
 	pce_require_preload();
+	pce_exempt_statement();
 	wait_for_slice();
 	SpinLockAcquire(&shared->mutex);
 

@@ -17,12 +17,14 @@ encode_again(PceCodecArena *arena, const PceSlice *slice)
 	for (PceStream stream = 0; stream < PCE_NUM_RAW_STREAMS; stream++)
 	{
 		PceEncoder encoder = {stream, heap_arena(), SIZE_MAX, 1};
-		const PceSlice *again = pce_decode(pce_decoder_create(arena, arena_keeper(arena), PCE_PART_ALL),
-										   pce_encode(&encoder, slice));
+		const PceSlice *again =
+			pce_decode(pce_decoder_create(arena, arena_keeper(arena), PCE_PART_ALL),
+					   pce_encode(&encoder, slice));
 
-		if (again == NULL || (stream == PCE_STREAM_BULK ? again->nsamples != slice->nsamples ||
-															  again->nstatements != slice->nstatements
-														: again->ndetails != slice->ndetails))
+		if (again == NULL ||
+			(stream == PCE_STREAM_BULK
+				 ? again->nsamples != slice->nsamples || again->nstatements != slice->nstatements
+				 : again->ndetails != slice->ndetails))
 			abort();
 		heap_arena_free(&encoder.arena);
 	}

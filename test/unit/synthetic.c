@@ -113,7 +113,8 @@ print(const PceCodecArena *arena, const char *format, ...)
 }
 
 static PceStatement
-make_statement(const PceCodecArena *arena, const Workload *workload, uint64_t query, uint64_t *second)
+make_statement(const PceCodecArena *arena, const Workload *workload, uint64_t query,
+			   uint64_t *second)
 {
 	uint64_t own = workload->seed << 48 ^ query;
 	int table = pick(&own, 200);
@@ -135,10 +136,11 @@ make_statement(const PceCodecArena *arena, const Workload *workload, uint64_t qu
 	statement.plan_id = (int64_t) random_bits(&own);
 	for (int i = 0; i < 3; i++)
 		columns[i] = pick(&own, 1000);
-	statement.query = print(arena,
-							"SELECT t.id, t.column_%d, t.column_%d, u.name FROM table_%d t JOIN users u "
-							"ON u.id = t.owner WHERE t.column_%d = $1 AND t.created > $2 LIMIT $3%s",
-							columns[0], columns[1], table, columns[2], workload->text);
+	statement.query =
+		print(arena,
+			  "SELECT t.id, t.column_%d, t.column_%d, u.name FROM table_%d t JOIN users u "
+			  "ON u.id = t.owner WHERE t.column_%d = $1 AND t.created > $2 LIMIT $3%s",
+			  columns[0], columns[1], table, columns[2], workload->text);
 	statement.total_ms = calls * 0.05 * exp(4 * uniform(&own)) * noise(second, 0.5);
 	statement.plan_ms = calls * 0.03 * noise(second, 0.5);
 	statement.rows = table % 2 ? calls : rint(calls * 10 * noise(second, 0.3));
@@ -182,14 +184,15 @@ make_sample(const PceCodecArena *arena, const Workload *workload, const PceState
 	};
 
 	if (wait[2] != NULL)
-		sample.kernel_stack =
-			print(arena, "entry_SYSCALL_64;do_syscall_64;__x64_sys_%s;frame_%d;io_schedule;schedule",
-				  wait[2], blocked ? 0 : pick(second, STACKS / 4));
+		sample.kernel_stack = print(
+			arena, "entry_SYSCALL_64;do_syscall_64;__x64_sys_%s;frame_%d;io_schedule;schedule",
+			wait[2], blocked ? 0 : pick(second, STACKS / 4));
 	return sample;
 }
 
 static void
-make_samples(const PceCodecArena *arena, const Workload *workload, PceSlice *slice, uint64_t *second)
+make_samples(const PceCodecArena *arena, const Workload *workload, PceSlice *slice,
+			 uint64_t *second)
 {
 	slice->samples = arena->alloc(arena->owner, sizeof(PceSample) * TICKS * workload->sessions);
 	for (int tick = 0; tick < TICKS; tick++)
@@ -200,8 +203,9 @@ make_samples(const PceCodecArena *arena, const Workload *workload, PceSlice *sli
 		{
 			PceSample *sample = &slice->samples[slice->nsamples++];
 
-			*sample = make_sample(arena, workload, &slice->statements[pick(second, slice->nstatements)],
-								  session, second);
+			*sample =
+				make_sample(arena, workload, &slice->statements[pick(second, slice->nstatements)],
+							session, second);
 			sample->ts = ts;
 			sample->weight = 1.0 / TICKS;
 		}
@@ -236,8 +240,8 @@ make_kpis(const PceCodecArena *arena, const Workload *workload, PceSlice *slice,
 	slice->ndetails = 10;
 	slice->details = arena->alloc(arena->owner, slice->ndetails * sizeof(PceDetail));
 	for (int i = 0; i < slice->ndetails; i++)
-		slice->details[i] = (PceDetail){PCE_KPI_CPU_NEIGHBORS, 100 + i, print(arena, "program_%d", i),
-										0.1 * noise(second, 0.9)};
+		slice->details[i] = (PceDetail){PCE_KPI_CPU_NEIGHBORS, 100 + i,
+										print(arena, "program_%d", i), 0.1 * noise(second, 0.9)};
 }
 
 PceSlice *
@@ -261,16 +265,23 @@ synthetic_slice(const PceCodecArena *arena, const Workload *workload, int64_t ts
 
 		slice->noutliers = 1;
 		slice->outliers = arena->alloc(arena->owner, sizeof(PceOutlier));
-		*slice->outliers = (PceOutlier){ts + 1234,		400 * noise(&second, 0.5), 1.5,
-										FIRST_PID,		slow->query_id,			   slow->query,
-										slow->database, slow->role,				   slow->application};
+		*slice->outliers = (PceOutlier){ts + 1234,
+										400 * noise(&second, 0.5),
+										1.5,
+										FIRST_PID,
+										slow->query_id,
+										slow->query,
+										slow->database,
+										slow->role,
+										slow->application};
 	}
 	if (number % 60 == 30)
 	{
 		slice->nevents = 1;
 		slice->events = arena->alloc(arena->owner, sizeof(PceEvent));
-		*slice->events = (PceEvent){ts - 5 * PCE_SECOND_US, ts + 77, 99, "checkpoint", "time",
-									print(arena, "checkpoint%s", workload->text)};
+		*slice->events = (PceEvent){
+			ts - 5 * PCE_SECOND_US, ts + 77, 99,
+			"checkpoint",			"time",	 print(arena, "checkpoint%s", workload->text)};
 	}
 	return slice;
 }

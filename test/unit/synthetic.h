@@ -16,10 +16,10 @@ extern PceKeeper arena_keeper(PceCodecArena *arena);
 typedef struct Workload
 {
 	uint64_t seed;
-	int sessions; /* all active, and sampled ten times a second */
-	int queries;  /* each of which runs every second */
-	bool churn;	  /* every second's queries are new */
-	bool blocked; /* all sessions wait for the first one's lock */
+	int sessions;	  /* all active, and sampled ten times a second */
+	int queries;	  /* each of which runs every second */
+	bool churn;		  /* every second's queries are new */
+	bool blocked;	  /* all sessions wait for the first one's lock */
 	const char *text; /* added to every query, application and event */
 } Workload;
 

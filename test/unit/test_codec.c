@@ -182,7 +182,8 @@ shake(PceSlice *slice, uint64_t *random)
 	slice->nstatements = (int) (uniform(random) * (slice->nstatements + 1));
 	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
 		if (uniform(random) < 0.2)
-			slice->kpis[kpi] = uniform(random) < 0.3 ? NAN : (uniform(random) - 0.3) * any_size(random);
+			slice->kpis[kpi] =
+				uniform(random) < 0.3 ? NAN : (uniform(random) - 0.3) * any_size(random);
 	for (int i = 0; i < slice->nsamples; i++)
 	{
 		PceSample *sample = &slice->samples[i];
@@ -216,7 +217,8 @@ random_histories_come_back(void)
 	for (uint64_t seed = 1; seed <= 40 && check_failures == 0; seed++)
 	{
 		uint64_t random = seed;
-		Workload workload = {seed, seed % 13, 1 + seed * 7 % 30, seed % 3 == 0, seed % 4 == 0, "é'\n"};
+		Workload workload = {seed,			seed % 13,	   1 + seed * 7 % 30,
+							 seed % 3 == 0, seed % 4 == 0, "é'\n"};
 		int64_t ts = seed % 5 == 0 ? -START : START;
 		Pipe pipe;
 
@@ -227,7 +229,8 @@ random_histories_come_back(void)
 
 			shake(slice, &random);
 			check_round_trip(&pipe, slice);
-			ts += PCE_SECOND_US * (uniform(&random) < 0.8 ? 1 : (int) (uniform(&random) * 100) - 30);
+			ts +=
+				PCE_SECOND_US * (uniform(&random) < 0.8 ? 1 : (int) (uniform(&random) * 100) - 30);
 		}
 		close_pipe(&pipe);
 	}

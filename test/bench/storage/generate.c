@@ -1,6 +1,6 @@
 /*
- * Writes made-up history, a span of one stream to a line: the stream, a space, and its frames in hex.
- * The last line, on standard error, is the CPU time of encoding, in microseconds a slice.
+ * Writes made-up history, a span of one stream to a line: the stream, a space, and its frames in
+ * hex. The last line, on standard error, is the CPU time of encoding, in microseconds a slice.
  *
  * Usage: generate SINCE SECONDS SESSIONS QUERIES SEED CHURN BLOCKED TEXT
  */
@@ -61,7 +61,8 @@ main(int argc, char **argv)
 
 			encoding += clock() - start;
 			pce_frames_pack(&lasting, frame, 1, &packed[stream]);
-			if ((ts + PCE_SECOND_US) % pce_streams[stream].span_us == 0 || ts + PCE_SECOND_US == until)
+			if ((ts + PCE_SECOND_US) % pce_streams[stream].span_us == 0 ||
+				ts + PCE_SECOND_US == until)
 				print_span(stream, &packed[stream]);
 		}
 		scratch.reset(scratch.owner);
