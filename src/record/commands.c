@@ -279,11 +279,9 @@ pce_command_touched(ObjectAccessType access, Oid relation)
 		if (created == NULL)
 			return;
 		pce_publish_new_relation(relation, created->rd_rel);
+		if (pce_my_backend != NULL && created->rd_rel->relkind != RELKIND_SEQUENCE)
+			pce_statement_created(relation);
 		RelationClose(created);
-
-		/* CREATE TABLE AS is about a table that did not exist when it began. */
-		if (pce_my_backend != NULL && !OidIsValid(pce_my_backend->session.top.relation))
-			pce_my_backend->session.top.relation = relation;
 	}
 }
 

@@ -156,6 +156,14 @@ pce_statement_identify(int64 query_id, int64 plan_id, Oid relation, bool executi
 }
 
 void
+pce_statement_created(Oid relation)
+{
+	if (relation_is_borrowed || !OidIsValid(pce_my_backend->session.top.relation))
+		pce_my_backend->session.top.relation = relation;
+	relation_is_borrowed = false;
+}
+
+void
 pce_statement_ran(const char *source, int location, int length)
 {
 	const char *rest;

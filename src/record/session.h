@@ -36,6 +36,9 @@ extern void pce_statement_progress(void);
 /* Says which statement it is; a plan_id of 0 while there is no plan. */
 extern void pce_statement_identify(int64 query_id, int64 plan_id, Oid relation, bool executing);
 
+/* CREATE TABLE AS is about a table that did not exist when it began. */
+extern void pce_statement_created(Oid relation);
+
 /* Call after it has run: closes it at once if the same query string holds another. */
 extern void pce_statement_ran(const char *source, int location, int length);
 

@@ -61,9 +61,10 @@ def test_time_counts_in_flight_and_only_once(history):
 
 
 def test_waiting_in_parse_analysis_counts_under_the_query(history):
-    history.session().run("SELECT total FROM orders WHERE id = 1")
+    text = "SELECT total FROM orders WHERE id < $1"
+    history.session().run("SELECT total FROM orders WHERE id < 1")
     holder = history.session().run("BEGIN", "LOCK orders")
-    victim = history.blocked("SELECT total FROM orders WHERE id = 2")
+    victim = history.blocked("SELECT total FROM orders WHERE id < 2")
     sample = history.sample(victim, "wait_type = 'Lock'")
     with pytest.raises(psycopg2.errors.LockNotAvailable):
         history.session().run("SET lock_timeout = 300", "SELECT max(total) FROM orders")
@@ -71,9 +72,9 @@ def test_waiting_in_parse_analysis_counts_under_the_query(history):
     victim.finish()
     history.settle()
 
-    assert (sample["query"], sample["query_id"]) == (LOOKUP, history.statement(LOOKUP)["query_id"])
-    assert total(history, LOOKUP, "calls") == 2
-    assert total(history, LOOKUP, "total_ms") > 290
+    assert (sample["query"], sample["query_id"]) == (text, history.statement(text)["query_id"])
+    assert total(history, text, "calls") == 2
+    assert total(history, text, "total_ms") > 290
     assert total(history, "SELECT max(total) FROM orders", "calls") == 1
     assert total(history, "SELECT max(total) FROM orders", "total_ms") > 290
     assert history.statement("LOCK orders")["relation"] == "orders"
