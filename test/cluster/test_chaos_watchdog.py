@@ -1,0 +1,79 @@
+"""The watchdog's reasons to abort, and what stops an experiment from starting."""
+
+import os
+import signal
+
+import psycopg2
+import pytest
+
+from harness import chaos
+
+SETTINGS = {**chaos.TOLERANT, "perfce.chaos_max_replica_lag": "500ms"}
+
+
+def assert_aborted(cluster, number, reason):
+    row = chaos.finish(cluster, number)
+    assert row["state"] == "aborted" and reason in row["outcome"]
+    assert cluster.column(chaos.FAULT_SESSIONS) == []
+
+
+def test_latency_aborts_the_whole_campaign(pg):
+    first, second = pg.column("""SELECT id FROM perfce_chaos_campaign('{lock}', '{1, 1}', '1 min',
+                                 options => '{"lock": {"max_latency_ms": 100}}') ORDER BY step""")
+    assert_aborted(pg, first, "over the limit of 100 ms")
+    assert_aborted(pg, second, "before it began")
+
+
+def test_campaign_waits_for_recovery_and_gives_up(make_cluster):
+    cluster = make_cluster({**chaos.TOLERANT, "perfce.chaos_max_recovery": "2s"})
+    cluster.pgbench("-R", "20", script="SELECT 1")
+    cluster.poll("SELECT count(*) >= 2 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 0")
+    cluster.pgbench(script="SELECT pg_sleep(60)")
+    first, second = cluster.column(
+        "SELECT id FROM perfce_chaos_campaign('{cpu}', '{0, 0}', '1 s', '0 s') ORDER BY step")
+    assert_aborted(cluster, second, "latency did not return")
+    assert chaos.experiment(cluster, first)["state"] == "done"
+
+
+def test_free_disk(pg):
+    number = chaos.start(pg, "wal_flood", 0.01)
+    pg.reload({"perfce.chaos_min_free_disk": "2000TB"})
+    try:
+        assert_aborted(pg, number, "free disk space")
+        with pytest.raises(psycopg2.Error, match="cannot start: free disk space"):
+            chaos.start(pg, "io")
+    finally:
+        pg.reload(chaos.TOLERANT)
+
+
+def test_loss_of_data(pg):
+    number = chaos.start(pg, "old_snapshot")
+    pg.poll("SELECT count(*) > 0 FROM perfce_kpis()")
+    sampler = next(int(pid) for pid in open(f"/proc/{pg.pid}/task/{pg.pid}/children").read().split()
+                   if "perfce sampler" in open(f"/proc/{pid}/cmdline").read())
+    os.kill(sampler, signal.SIGSTOP)
+    try:
+        assert_aborted(pg, number, "no data")
+    finally:
+        os.kill(sampler, signal.SIGCONT)
+    pg.poll("SELECT max(ts) > now() - interval '2 s' FROM perfce_kpis()")
+
+
+def test_replica_lag(pg):
+    standby = pg.standby()
+    with pytest.raises(psycopg2.Error, match="standby"):
+        chaos.start(standby, "cpu")
+    standby.execute("SELECT pg_wal_replay_pause()")
+    assert_aborted(pg, chaos.start(pg, "wal_flood", 0.1), "replica lag")
+
+
+def test_no_free_worker_slot(pg):
+    recorded = pg.value("SELECT count(*) FROM perfce_experiments")
+    pg.poll("SELECT count(*) = 0 FROM pg_stat_replication")
+    pg.poll("""SELECT count(*) = 0 FROM perfce_kpis(now() - interval '3 s')
+               WHERE kpi = 'standby_replay_lag' AND value > 0""")
+    with pytest.raises(psycopg2.Error, match="no free background worker slot"):
+        pg.execute("""SELECT perfce_chaos_campaign('{cpu, hot_row}',
+                      options => '{"hot_row": {"sessions": 64}}')""")
+    assert pg.value("SELECT count(*) FROM perfce_experiments") == recorded
+    pg.poll(f"SELECT NOT EXISTS ({chaos.FAULT_SESSIONS})")
