@@ -59,15 +59,18 @@ class Load:
 
     def experience(self, since: float, until: float) -> Experience:
         assert self.process
-        finished = busy_ms = previous = 0.0
+        seconds = finished = busy_ms = previous = 0.0
         for line in PROGRESS.finditer(self.process.output()):
             end = float(line[1])
             start, previous = previous or end - 1, end
-            if since <= (start + end) / 2 < until:
+            if since <= start and end <= until:
                 count = float(line[2]) * (end - start)
+                seconds += end - start
                 finished += count
                 busy_ms += count * (float(line[3]) - float(line[4] or 0))
-        return Experience(finished / (until - since), busy_ms / finished if finished else None)
+        if not finished:
+            return Experience(0, None)
+        return Experience(finished / seconds, busy_ms / finished)
 
 
 class Session:

@@ -41,7 +41,7 @@ class Scenario:
         """A cluster that suits it, not yet started."""
         needed = {name: value for fault in self.faults for name, value in fault.settings.items()}
         return Cluster({**SERVER_SETTINGS, **needed, **(settings or {})}, extension=extension,
-                       cgroup=Cgroup.unavailable() is None)
+                       cgroup=any(fault.cgroup for fault in self.faults))
 
 
 SCENARIOS: dict[str, Scenario] = {}
@@ -82,6 +82,10 @@ class Play:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.end()
+
+    def end(self) -> None:
+        """Undoes everything, and stops the loads."""
         self._undo.close()
 
     def start(self) -> None:

@@ -34,9 +34,9 @@ class Stage:
         self.doses: dict[str, float] = {}
         self.shared: dict[str, Any] = {}
         self.protocol = self.rng.choice(["simple", "extended", "prepared"])
-        self._role = self.name("role")
-        cluster.execute(f"CREATE ROLE {self._role} LOGIN")
-        cluster.execute(f"CREATE DATABASE {self.database} OWNER {self._role}")
+        self.role = self.name("role")
+        cluster.execute(f"CREATE ROLE {self.role} LOGIN")
+        cluster.execute(f"CREATE DATABASE {self.database} OWNER {self.role}")
 
     def dose(self, name: str, low: int, high: int) -> int:
         """A whole number drawn by seed, and noted for the recording's manifest."""
@@ -48,7 +48,7 @@ class Stage:
     def sql(self, *statements: str) -> None:
         """Runs statements as the owner of the workload's tables."""
         for statement in statements:
-            self.cluster.execute(statement, dbname=self.database, user=self._role)
+            self.cluster.execute(statement, dbname=self.database, user=self.role)
 
     def table(self, rows: int, columns: str = "0 AS amount", fillfactor: int = 90) -> str:
         """A vacuumed table with the key `id`, from 1 to `rows`, and columns computed from it."""
@@ -68,7 +68,7 @@ class Stage:
 
     def session(self, superuser: bool = False) -> Session:
         session = Session(self.cluster, dbname=self.database,
-                          user="postgres" if superuser else self._role,
+                          user="postgres" if superuser else self.role,
                           application_name=self.name("application"))
         self.undo.callback(session.close)
         return session
@@ -78,7 +78,7 @@ class Stage:
         """An application. One made during set-up is steady: it runs throughout, and what its
         clients see decides whether the fault hurt. `options` are pgbench's."""
         name = application or self.name("application")
-        arguments = ["-U", self._role, "-c", str(clients), "-M", self.protocol, "-P", "1",
+        arguments = ["-U", self.role, "-c", str(clients), "-M", self.protocol, "-P", "1",
                      "--progress-timestamp", f"--random-seed={self.rng.getrandbits(31)}",
                      *(["-R", str(rate)] if rate else []), *options]
         load = Load(name, script, clients, rate, lambda: self.cluster.pgbench(
@@ -127,7 +127,8 @@ class Stage:
         number = self.cluster.data.stat().st_dev
         device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
         devices = [device, device.parent] if (device / "partition").exists() else [device]
-        return [name for path in devices for name in (path.name, (path / "dev").read_text().strip())]
+        return [name for path in devices
+                for name in (path.name, (path / "dev").read_text().strip())]
 
     def program(self, executable: str, *arguments: str, copies: int = 1) -> str:
         """Runs a program outside PostgreSQL under a new name, which it returns."""
@@ -138,7 +139,8 @@ class Stage:
 
     def alias(self, executable: str) -> Path:
         alias = self.cluster.directory / self.name("program")
-        alias.symlink_to(sys.executable if executable == "python" else str(shutil.which(executable)))
+        target = sys.executable if executable == "python" else shutil.which(executable)
+        alias.symlink_to(str(target))
         return alias
 
     def spawn(self, *command: str, **environment: str) -> Background:

@@ -215,9 +215,9 @@ def savepoints(stage: Stage) -> Steps:
     batch.run("BEGIN", f"UPDATE {scratch} SET amount = 1")
     stage.sql(f"SELECT add_each({rows})", f"CREATE INDEX ON {table} (id)",
               f"VACUUM ANALYZE {table}")
-    # Two buffers of pg_subtrans in three are missed, whatever order the rows are read in.
-    select = f"SELECT sum(amount) FROM {table} WHERE id BETWEEN :id AND :id + 300;"
+    # A bitmap scan would meet the rows in the order of their writing, which the cache forgives.
     stage.sql(f"ALTER DATABASE {stage.database} SET enable_bitmapscan = off")
+    select = f"SELECT sum(amount) FROM {table} WHERE id BETWEEN :id AND :id + 300;"
     stage.load(f"\\set id random(1, {rows})\n{select}", stage.dose("readers", 16, 32),
                stage.dose("read_rate", 700, 1000))
     stage.load("SELECT add_each(10);", 2, 40)

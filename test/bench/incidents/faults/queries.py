@@ -115,7 +115,7 @@ def no_pool(stage: Stage) -> Steps:
 @fault("base", work_mem="64MB")
 def small_work_mem(stage: Stage) -> Steps:
     """A materialised CTE of about 2 MB is scanned again and again."""
-    table = stage.table(stage.dose("cte_rows", 1800, 2400), "repeat('x', 1000) AS body")
+    table = stage.table(stage.dose("cte_rows", 1000, 1300), "repeat('x', 1900) AS body")
     select = (f"WITH recent AS MATERIALIZED (SELECT id, body FROM {table}) "
               "SELECT sum((SELECT count(body) FROM recent WHERE id > n)) "
               f"FROM generate_series(1, {stage.dose('scans', 50, 70)}) n;")

@@ -171,7 +171,8 @@ def _jam_the_log(stage: Stage, setting: str) -> Answer:
     def logger() -> list[int]:
         parent = stage.cluster.pid
         children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()
-        return [int(pid) for pid in children if "logger" in Path(f"/proc/{pid}/cmdline").read_text()]
+        return [int(pid) for pid in children
+                if "logger" in Path(f"/proc/{pid}/cmdline").read_text()]
 
     stage.stutter(wait_until(logger)[0], stage.dose("paused_ms", 900, 1400), 10)
     return answer("logging_stall", destination="stderr|collector|logger|pipe", setting=setting)

@@ -1,0 +1,164 @@
+"""The benchmark's command line: PYTHONPATH=test python3 -m bench.incidents --help."""
+
+import argparse
+import fnmatch
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from harness import REPOSITORY
+
+from . import SCENARIOS
+from .campaign import activate, record_campaign, train
+from .doses import record_doses, score_doses
+from .healthy import count_false_incidents
+from .history_size import time_diagnosis
+from .record import record_all
+from .recording import NODE, Recording, moment, replay_cluster
+from .score import print_table, score
+
+
+def _chosen(patterns: list[str]) -> list[str]:
+    """The scenarios whose name or group matches any pattern; all of them without patterns."""
+    def matching(pattern: str) -> set[str]:
+        found = {name for name, scenario in SCENARIOS.items()
+                 if scenario.group == pattern or fnmatch.fnmatch(name, pattern)}
+        if not found:
+            sys.exit(f'no scenario or group matches "{pattern}": see the command "list"')
+        return found
+
+    wanted = set().union(*map(matching, patterns or ["*"]))
+    return [name for name in SCENARIOS if name in wanted]
+
+
+def _kept(options: argparse.Namespace, name: str) -> list[Recording]:
+    seeds = options.seeds or ["[0-9]*"]
+    found = (Recording(path) for seed in seeds
+             for path in sorted(options.directory.glob(f"{name}-{seed}")))
+    return [recording for recording in found if recording.complete()]
+
+
+def _to_record(options: argparse.Namespace, name: str) -> list[tuple[Recording, int]]:
+    wanted = [(Recording(options.directory / f"{name}-{seed}"), seed)
+              for seed in options.seeds or [1]]
+    return [(recording, seed) for recording, seed in wanted
+            if options.again or not recording.complete()]
+
+
+def _campaign(options: argparse.Namespace) -> Recording:
+    return Recording(options.directory / "campaign")
+
+
+def run_list(options: argparse.Namespace) -> None:
+    print_table([[SCENARIOS[name].group, name] for name in _chosen(options.scenarios)])
+
+
+def run_record(options: argparse.Namespace) -> None:
+    if failures := record_all(_chosen(options.scenarios), options.seeds or [1], options.directory,
+                              options.again, dict(options.set)):
+        sys.exit(f"{failures} runs failed")
+
+
+def run_campaign(options: argparse.Namespace) -> None:
+    if options.again or not _campaign(options).complete():
+        record_campaign(_campaign(options), (options.seeds or [1])[0], options.faults,
+                        options.intensities, options.seconds, options.rest, dict(options.set))
+
+
+def run_score(options: argparse.Namespace) -> None:
+    recordings = [kept for name in _chosen(options.scenarios) for kept in _kept(options, name)]
+    if not recordings:
+        sys.exit(f'no such recordings in {options.directory}: run "record" first')
+    trained = _campaign(options).complete() and not options.untrained
+    score(recordings, _campaign(options) if trained else None, options.verbose)
+
+
+def run_open(options: argparse.Namespace) -> None:
+    recording = Recording(options.directory / options.recording)
+    if not recording.complete():
+        sys.exit(f"{recording.directory} is not a recording")
+    manifest = recording.manifest()
+    variables = {"node": NODE}
+    if "window" in manifest:
+        variables["since"], variables["until"] = (str(moment(at)) for at in manifest["window"])
+    if "baseline" in manifest:
+        variables["baseline"] = "[{},{})".format(*map(moment, manifest["baseline"]))
+    if {"since", "baseline"} <= variables.keys():
+        variables["w"] = ("'{since}'::timestamptz, '{until}'::timestamptz, "
+                          "baseline => '{baseline}'".format(**variables))
+    with replay_cluster() as cluster:
+        model = train(cluster, _campaign(options)) if options.trained else None
+        recording.load(cluster)
+        if model:
+            activate(cluster, model)
+        subprocess.run([cluster.install.program("psql"), "-X",
+                        *(f"--set={name}={value}" for name, value in variables.items())],
+                       env=cluster.environment(), check=False)
+
+
+def run_healthy(options: argparse.Namespace) -> None:
+    for seed in options.seeds or [1]:
+        count_false_incidents(Recording(options.directory / f"healthy-{seed}"), seed,
+                              options.minutes, dict(options.set))
+
+
+def run_doses(options: argparse.Namespace) -> None:
+    for recording, seed in _to_record(options, "doses"):
+        record_doses(recording, seed, dict(options.set))
+    score_doses(_kept(options, "doses"))
+
+
+def run_history(options: argparse.Namespace) -> None:
+    time_diagnosis(options.days)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, value = text.split("=", 1)
+    return name, value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="bench.incidents")
+    commands = parser.add_subparsers(required=True, metavar="command")
+
+    def command(name: str, purpose: str, scenarios: bool = False,
+                records: bool = False) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=purpose, description=purpose)
+        sub.set_defaults(run=globals()[f"run_{name}"])
+        sub.add_argument("-d", "--directory", type=Path, help="where recordings are kept",
+                         default=os.environ.get("RECORDINGS", REPOSITORY / "build" / "incidents"))
+        sub.add_argument("--seeds", type=lambda text: [int(seed) for seed in text.split(",")],
+                         help="such as 1,2,3; by default 1 is recorded and all are scored")
+        if scenarios:
+            sub.add_argument("scenarios", nargs="*", help="names, globs or groups")
+        if records:
+            sub.add_argument("--again", action="store_true", help="replace existing recordings")
+            sub.add_argument("-s", "--set", type=_setting, action="append", default=[],
+                             metavar="NAME=VALUE", help="a setting for the server")
+        return sub
+
+    command("list", "list the scenarios", scenarios=True)
+    command("record", "play scenarios and keep them, 30 s each", scenarios=True, records=True)
+    sub = command("campaign", "record the chaos campaign that scoring trains on", records=True)
+    sub.add_argument("--faults", nargs="+")
+    sub.add_argument("--intensities", nargs="+", type=float, default=[0.4, 0.8])
+    sub.add_argument("--seconds", type=int, default=8)
+    sub.add_argument("--rest", type=int, default=6)
+    sub = command("score", "score the current build on the recordings", scenarios=True)
+    sub.add_argument("--untrained", action="store_true", help="ignore the campaign")
+    sub.add_argument("-v", "--verbose", action="store_true", help="show right answers' rows too")
+    sub = command("open", "psql on a recording; try SELECT * FROM perfce_explain(:w)")
+    sub.add_argument("recording", help="such as backfill-1")
+    sub.add_argument("--trained", action="store_true", help="with the campaign's model")
+    sub = command("healthy", "count false incidents under a healthy load", records=True)
+    sub.add_argument("--minutes", type=float, default=30)
+    command("doses", "predict the latency of doses left out of training", records=True)
+    sub = command("history", "time a diagnosis with a week stored, and with an hour")
+    sub.add_argument("--days", type=float, default=7)
+    return parser
+
+
+if __name__ == "__main__":
+    arguments = _parser().parse_args()
+    arguments.run(arguments)

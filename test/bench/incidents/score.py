@@ -1,0 +1,226 @@
+"""Scores the current build, and two simpler methods, on kept recordings."""
+
+import collections
+import statistics
+from dataclasses import dataclass, field
+from typing import Any, Callable, Optional
+
+import psycopg2
+
+from harness import Cluster
+
+from . import campaign
+from .answers import Answer
+from .record import BITE
+from .recording import Manifest, Recording, arguments, latency_ms, replay_cluster
+
+Rows = list[dict[str, Any]]
+
+GROUPS = ("base", "hard", "decoy", "pair")
+SIMPLE_METHODS = ("top wait", "robust shift")
+DETECTION_SECONDS = 10
+
+DIAGNOSE = "SELECT * FROM perfce_diagnose(%(since)s, %(until)s, baseline => %(baseline)s)"
+TOP_WAIT = """
+    SELECT coalesce(wait_type || ':' || wait_event, 'CPU')
+    FROM perfce_samples(lower(%(baseline)s), %(until)s)
+    WHERE state = 'active' AND backend_type IN ('client backend', 'parallel worker')
+    GROUP BY 1
+    ORDER BY sum(weight / CASE WHEN ts >= %(since)s
+        THEN extract(epoch FROM %(until)s - %(since)s)
+        ELSE extract(epoch FROM lower(%(baseline)s) - upper(%(baseline)s)) END) DESC, 1"""
+# The symptom itself is no answer, so outcomes are left out.
+TOP_SHIFT = """
+    SELECT kpi FROM perfce_rank(%(since)s, %(until)s, baseline => %(baseline)s, method => 'shift')
+    WHERE kpi NOT IN (SELECT kpi FROM perfce_kpi_catalog WHERE tier = 'outcome') ORDER BY rank"""
+
+
+@dataclass
+class Run:
+    name: str
+    manifest: Manifest
+    answers: list[Answer]
+    signs: dict[str, str] = field(default_factory=dict)
+    rows: dict[str, Rows] = field(default_factory=dict)
+    right: dict[str, bool] = field(default_factory=dict)
+    latency_without_second: Optional[float] = None
+
+    def judge(self, method: str, rows: Rows) -> None:
+        """Right means that the first rows are the answers, cause and culprit, in any order."""
+        self.rows[method] = rows
+        self.right[method] = all(
+            any(answer.matches(row["cause"], row["culprit"]) for row in rows[:len(self.answers)])
+            for answer in self.answers)
+
+    def extra_causes(self, method: str) -> list[str]:
+        """Causes named beside the right ones: a victim, a side effect or a decoy."""
+        allowed = {"unknown", *(answer.cause for answer in self.answers)}
+        return [row["cause"] for row in self.rows[method] if row["cause"] not in allowed]
+
+
+def _diagnose(cluster: Cluster, parameters: dict[str, Any]) -> Rows:
+    try:
+        return cluster.dicts(DIAGNOSE, parameters)
+    except psycopg2.Error as error:
+        cluster.wait_ready()
+        return [{"cause": "error", "culprit": str(error).splitlines()[0]}]
+
+
+def _replay(cluster: Cluster, recording: Recording, model: Optional[str]) -> Run:
+    manifest = recording.manifest()
+    run = Run(recording.directory.name, manifest,
+              [Answer(**answer) for answer in manifest["answers"]])
+    parameters = arguments(manifest["window"], manifest["baseline"])
+    recording.load(cluster)
+    if len(run.answers) == 1:
+        slower = (latency_ms(cluster, manifest["window"])
+                  >= BITE * latency_ms(cluster, manifest["baseline"]))
+        for method, query in zip(SIMPLE_METHODS, (TOP_WAIT, TOP_SHIFT)):
+            try:
+                run.signs[method] = cluster.value(query, parameters) if slower else "no slowdown"
+            except psycopg2.Error as error:
+                print(f"{run.name}, {method}: {str(error).splitlines()[0]}")
+    if "without_second" in manifest:
+        run.latency_without_second = latency_ms(cluster, manifest["without_second"])
+    run.judge("untrained", _diagnose(cluster, parameters))
+    if model:
+        campaign.activate(cluster, model)
+        run.judge("trained", _diagnose(cluster, parameters))
+    run.judge("bare", manifest["bare"])
+    return run
+
+
+def _map_in_hindsight(runs: list[Run], method: str) -> None:
+    """Lets each sign stand for the cause that it most often came with, which flatters it."""
+    judged = [run for run in runs if method in run.signs]
+    causes: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for run in judged:
+        causes[run.signs[method]][run.answers[0].cause] += 1
+    for run in judged:
+        run.right[method] = causes[run.signs[method]].most_common(1)[0][0] == run.answers[0].cause
+
+
+def print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+    print()
+
+
+def _fraction(outcomes: list[bool]) -> str:
+    if not outcomes:
+        return "-"
+    return f"{sum(outcomes)}/{len(outcomes)} {sum(outcomes) / len(outcomes):.0%}"
+
+
+def _print_misses(runs: list[Run], methods: list[str], everything: bool) -> None:
+    for run in runs:
+        shown = [method for method in methods if method in run.rows
+                 and (everything or not run.right[method] or run.extra_causes(method))]
+        if not shown:
+            continue
+        worse = max(seen["worse"] for seen in run.manifest["clients"])
+        print(f"{run.name}: clients {worse:.1f}x worse; wanted "
+              + "; ".join(f"{answer.cause} {answer.culprit or ''}" for answer in run.answers))
+        for method in shown:
+            for row in run.rows[method] or [{"cause": "(no rows)", "culprit": None}]:
+                lacks = [thing for answer in run.answers if answer.cause == row["cause"]
+                         for thing in answer.missing(row["culprit"])]
+                print(f"  {method:9} {row['cause']:23} {row.get('share') or 0:.2f} "
+                      f"{row['culprit'] or ''}{f'  [lacks {lacks}]' if lacks else ''}")
+        print()
+
+
+def _print_runs(runs: list[Run], methods: list[str]) -> None:
+    def cell(run: Run, method: str) -> str:
+        if method not in run.right:
+            return "-"
+        return f"{'ok' if run.right[method] else 'MISS'} {run.signs.get(method, '')}"
+
+    def detection(run: Run) -> str:
+        after = run.manifest["detected_after"]
+        return "-" if after is None else f"{after:.1f} s"
+
+    print_table([["run", *methods, "detected"],
+                 *([run.name, *(cell(run, method) for method in methods), detection(run)]
+                   for run in runs)])
+
+
+def _print_totals(runs: list[Run], methods: list[str]) -> None:
+    def row(title: str, chosen: list[Run], test: Callable[[Run, str], Optional[bool]]) -> list[str]:
+        outcomes = ([test(run, method) for run in chosen] for method in methods)
+        return [title, *(_fraction([one for one in column if one is not None])
+                         for column in outcomes)]
+
+    def right(run: Run, method: str) -> Optional[bool]:
+        return run.right.get(method)
+
+    def clean(run: Run, method: str) -> Optional[bool]:
+        return not run.extra_causes(method) if method in run.rows else None
+
+    print_table([["right", *methods],
+                 *(row(group, [run for run in runs if run.manifest["group"] == group], right)
+                   for group in GROUPS),
+                 row("all but pairs", [run for run in runs if len(run.answers) == 1], right),
+                 row("no other cause named", runs, clean)])
+    delays = [run.manifest["detected_after"] for run in runs if run.answers[0].cause != "healthy"]
+    seen = [delay for delay in delays if delay is not None]
+    print(f"Detected within {DETECTION_SECONDS} s: "
+          + _fraction([delay is not None and delay <= DETECTION_SECONDS for delay in delays])
+          + (f"; median of those detected {statistics.median(seen):.1f} s" if seen else ""))
+    print("Healthy runs that opened an incident: " + _fraction(
+        [bool(run.manifest["incidents"]) for run in runs if run.answers[0].cause == "healthy"]))
+
+
+def print_predictions(title: str,
+                      cases: list[tuple[str, float, dict[str, Optional[float]]]]) -> None:
+    """Each case is a name, the real latency, and what each method predicted."""
+    def error(predicted: Optional[float], real: float) -> float:
+        return float("inf") if predicted is None else abs(predicted - real) / real
+
+    def median_error(method: str) -> float:
+        return statistics.median(error(predicted[method], real) for _, real, predicted in cases)
+
+    if not cases:
+        return
+    methods = list(cases[0][2])
+    print_table([
+        [title, "real ms", *methods],
+        *([name, f"{real:.3g}", *("none" if value is None else
+                                  f"{value:.3g} ({error(value, real):.0%})"
+                                  for value in predicted.values())]
+          for name, real, predicted in cases),
+        ["median error", "", *(f"{median_error(method):.0%}" for method in methods)]])
+
+
+def _print_removals(runs: list[Run], methods: list[str]) -> None:
+    def predicted(run: Run, method: str) -> Optional[float]:
+        return next((row["counterfactual"] for row in run.rows[method]
+                     if row["cause"] == run.answers[-1].cause), None)
+
+    print_predictions("without the second fault", [
+        (run.name, run.latency_without_second,
+         {method: predicted(run, method) for method in methods})
+        for run in runs if run.latency_without_second])
+
+
+def score(recordings: list[Recording], training: Optional[Recording], verbose: bool) -> None:
+    discarded = [kept for kept in recordings if kept.manifest()["discarded"]]
+    with replay_cluster() as cluster:
+        model = campaign.train(cluster, training) if training else None
+        runs = [_replay(cluster, kept, model) for kept in recordings if kept not in discarded]
+        crashes = cluster.crashes()
+    runs.sort(key=lambda run: (GROUPS.index(run.manifest["group"]), run.name))
+    for method in SIMPLE_METHODS:
+        _map_in_hindsight(runs, method)
+    explicit = ["untrained", *(["trained"] if model else [])]
+    methods = [*SIMPLE_METHODS, *explicit, "bare"]
+    _print_misses(runs, methods, verbose)
+    _print_runs(runs, methods)
+    _print_removals(runs, explicit)
+    _print_totals(runs, methods)
+    print(f"Discarded, because no client saw {BITE}x worse: {len(discarded)} of {len(recordings)}",
+          *(kept.directory.name for kept in discarded))
+    crashes += [f"{run.name}: {line}" for run in runs for line in run.manifest["crashes"]]
+    for line in crashes:
+        print("CRASH", line)
