@@ -24,7 +24,7 @@
 
 #define LOOSEST 1.5
 #define TIGHTEST 0.25
-#define RECENT_S 3
+#define RECENT_S 2
 
 typedef struct Undo
 {

@@ -89,8 +89,9 @@ effect_on(const Measurement *measurement, int measure)
 	const Values *before = &measurement->before[measure];
 	const Values *during = &measurement->during[measure];
 	int skipped = Max(before->count - BASELINE_SLICES, 0);
+	double *workspace = palloc(Max(BASELINE_SLICES, during->count) * sizeof(double));
 	PceShift shift = pce_shift(skipped > 0 ? before->values + skipped : before->values,
-							   before->count - skipped, during->values, during->count);
+							   before->count - skipped, during->values, during->count, workspace);
 
 	return (PceJournalEffect){shift.before, shift.change, shift.low, shift.high};
 }

@@ -244,6 +244,16 @@ watch(int step)
 }
 
 static void
+describe_dose(int step)
+{
+	PceLease *lease = lease_of(step);
+
+	lease->intensity = run->plan.steps[step].intensity;
+	lease->duration_us = run->plan.duration_us;
+	strlcpy(entries[step].dose, pce_fault_dose(fault_of(step), lease), sizeof(entries[step].dose));
+}
+
+static void
 inject(int step)
 {
 	PceLease *lease = lease_of(step);
@@ -253,6 +263,9 @@ inject(int step)
 						"requested by \"%s\"",
 						entry->id, entry->fault, entry->intensity,
 						(double) lease->duration_us / USECS_PER_SEC, entry->requested_by));
+
+	/* A dose may depend on the moment's load. */
+	describe_dose(step);
 	entry->began = GetCurrentTimestamp();
 	lease->opened_us = pce_monotonic_us();
 	open_lease = lease;
@@ -273,16 +286,6 @@ await_last_slice(TimestampTz ended)
 
 	while (pce_ring_latest() + 2 * USECS_PER_SEC <= ended && pce_monotonic_us() < give_up_us)
 		pce_chaos_nap(POLL_US);
-}
-
-static void
-describe_dose(int step)
-{
-	PceLease *lease = lease_of(step);
-
-	lease->intensity = run->plan.steps[step].intensity;
-	lease->duration_us = run->plan.duration_us;
-	strlcpy(entries[step].dose, pce_fault_dose(fault_of(step), lease), sizeof(entries[step].dose));
 }
 
 /* Returns why it was cut short, or NULL. */

@@ -23,7 +23,7 @@ extern void pce_session_rest(int64 began_us);
 extern void pce_session_repeat(const char *sql);
 
 /* The dose of a fault that does so in each of its sessions. */
-extern char *pce_session_dose(const PceLease *lease);
+extern char *pce_session_dose(const PceLease *planned);
 
 /* The table that the caller named, else the scratch table of this name. */
 extern const char *pce_session_table(const char *scratch);

@@ -1,10 +1,10 @@
 /*
- * The difference between the means of two stretches of a time series.  Needs no server.
+ * The difference between the levels of two stretches of a time series.  Needs no server.
  */
 #ifndef PCE_CHAOS_SHIFT_H
 #define PCE_CHAOS_SHIFT_H
 
-/* What cannot be told is NaN: a mean needs one value, an interval two on each side. */
+/* What cannot be told is NaN: a level needs one value, an interval two on each side. */
 typedef struct PceShift
 {
 	double before;
@@ -13,7 +13,8 @@ typedef struct PceShift
 	double high;
 } PceShift;
 
-/* The values must be finite and in time order. */
-extern PceShift pce_shift(const double *before, int nbefore, const double *during, int nduring);
+/* The values must be finite and in time order.  The workspace has room for the longer stretch. */
+extern PceShift pce_shift(const double *before, int nbefore, const double *during, int nduring,
+						  double *workspace);
 
 #endif

@@ -93,8 +93,9 @@ def test_only_a_superuser_reaches_another_database(pg):
 def test_load_has_the_callers_rights(pg, prelude):
     with pg.connect().cursor() as cursor:
         cursor.execute("SET ROLE tester")
-        cursor.execute("SELECT perfce_chaos_start('load', 1, '1 min', jsonb_build_object('sql', %s))",
-                       [prelude + "INSERT INTO theirs VALUES (4711)"])
+        cursor.execute(
+            "SELECT perfce_chaos_start('load', options => jsonb_build_object('sql', %s))",
+            [prelude + "INSERT INTO theirs VALUES (4711)"])
         row = chaos.finish(pg, cursor.fetchone()[0])
     assert (row["state"], row["requested_by"], row["session_role"]) == (
         "failed", "tester", "postgres")

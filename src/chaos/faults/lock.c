@@ -6,7 +6,7 @@
 
 #include "chaos/session.h"
 
-/* A little under a second, so that the lock manager's snapshot each second meets every phase. */
+/* Out of step with the sampler's ticks. */
 #define PERIOD_US (870 * PCE_USECS_PER_MS)
 #define VICTIM_PAUSE_US (20 * PCE_USECS_PER_MS)
 
