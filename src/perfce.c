@@ -10,6 +10,7 @@
 #include "chaos/chaos.h"
 #include "record/record.h"
 #include "diagnose/incidents.h"
+#include "report/metrics.h"
 #include "settings.h"
 #include "store/writer.h"
 
@@ -29,5 +30,6 @@ _PG_init(void)
 	pce_record_init();
 	pce_chaos_init();
 	pce_incidents_init();
+	pce_metrics_init();
 	MarkGUCPrefixReserved("perfce");
 }

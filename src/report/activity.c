@@ -98,9 +98,12 @@ pce_sample_process(const PceSample *sample)
 }
 
 const char *
-pce_sample_work(const PceSample *sample)
+pce_sample_work(const PceSample *sample, char *buffer)
 {
-	return sample->query ? sample->query : pce_sample_process(sample);
+	if (!pce_sample_is_external(sample))
+		return sample->query ? sample->query : pce_sample_process(sample);
+	snprintf(buffer, PCE_ACTIVITY_SIZE, "%s (external)", pce_sample_process(sample));
+	return buffer;
 }
 
 bool

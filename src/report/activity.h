@@ -48,8 +48,8 @@ extern const char *pce_sample_activity(const PceSample *sample, char *buffer);
 /* A client's application, another program's name, or else the kind of process.  Never NULL. */
 extern const char *pce_sample_process(const PceSample *sample);
 
-/* The query; without one, the process.  Never NULL. */
-extern const char *pce_sample_work(const PceSample *sample);
+/* The query; without one, the process, marked if it is external.  The buffer is as above. */
+extern const char *pce_sample_work(const PceSample *sample, char *buffer);
 
 extern bool pce_sample_is_external(const PceSample *sample);
 

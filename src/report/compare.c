@@ -10,7 +10,7 @@
 #include "report/window.h"
 #include "report/groups.h"
 #include "report/text.h"
-#include "report/units.h"
+#include "units.h"
 #include "store/args.h"
 
 #define MAX_EVENTS 200

@@ -7,10 +7,13 @@
 
 #include "report/window.h"
 #include "report/text.h"
-#include "report/units.h"
+#include "units.h"
 
 /* How many different things a process is followed doing within one step. */
 #define CANDIDATES 6
+
+/* Unless a filter asks for them, the host's many brief processes would bury the server's. */
+#define MAX_EXTERNAL_LANES 5
 
 /* Storage rounds times and weights, so adjacent samples need not quite touch. */
 #define SLACK_IN_TICKS 0.5
@@ -22,6 +25,7 @@ typedef struct Census
 	double sampled_s;
 	double blocking_s;
 	double blocked_s;
+	int64 nruns;
 	uint32 doing; /* a hash of what it did last */
 	TimestampTz seen;
 	char process[NAMEDATALEN];
@@ -101,7 +105,7 @@ count_sample(PceLanes *lanes, const PceSample *sample)
 		census->kind = kind_of(sample);
 		strlcpy(census->process, pce_sample_process(sample), sizeof(census->process));
 	}
-	lanes->nruns += doing != census->doing || !follows(census->seen, sample->ts, sample->weight);
+	census->nruns += doing != census->doing || !follows(census->seen, sample->ts, sample->weight);
 	census->doing = doing;
 	census->seen = sample->ts;
 	census->sampled_s += sample->weight;
@@ -151,25 +155,41 @@ choose_step_us(const PceLanes *lanes, int max_spans)
 	return pce_window_steps(&lanes->window, max_steps).step_us;
 }
 
+static void
+offer_lane(PceLanes *lanes, const Census *census, int max_lanes)
+{
+	bool head = census->blocking_s >= 1 && census->blocked_s < census->sampled_s / 10;
+	const char *process = census->process;
+
+	if (lanes->nlanes == max_lanes)
+	{
+		lanes->nomitted++;
+		return;
+	}
+	if (census->kind == PCE_LANE_EXTERNAL)
+		process = psprintf("%s (external)", process);
+	lanes->lanes[lanes->nlanes++] =
+		(PceLane){census->pid, head ? PCE_LANE_HEAD : census->kind, pce_text_clean(process)};
+	lanes->nruns += census->nruns;
+}
+
 void
 pce_lanes_choose(PceLanes *lanes, int max_lanes, int max_spans)
 {
 	int count;
 	PceGroup **entries = pce_groups_sorted(lanes->census, &count);
+	int nexternal = 0;
 
 	lanes->lanes = palloc((Min(count, max_lanes) + 1) * sizeof(PceLane));
 	for (int i = 0; i < count; i++)
 	{
 		const Census *census = entries[i]->payload;
-		bool head = census->blocking_s >= 1 && census->blocked_s < census->sampled_s / 10;
 
-		if (census->pid == 0)
+		if (census->kind == PCE_LANE_EXTERNAL && lanes->filter == NULL &&
+			(census->sampled_s < 1 || ++nexternal > MAX_EXTERNAL_LANES))
 			continue;
-		if (lanes->nlanes == max_lanes)
-			lanes->nomitted++;
-		else
-			lanes->lanes[lanes->nlanes++] = (PceLane){
-				census->pid, head ? PCE_LANE_HEAD : census->kind, pce_text_clean(census->process)};
+		if (census->pid != 0)
+			offer_lane(lanes, census, max_lanes);
 	}
 	qsort(lanes->lanes, lanes->nlanes, sizeof(PceLane), lane_order);
 	lanes->step_us = choose_step_us(lanes, max_spans);

@@ -51,12 +51,12 @@ typedef struct PceLanes
 	PceWindow window;
 	const PceFilter *filter;
 	PceGroups *census;
-	int64 nruns; /* how many exact spans there would be */
 
 	/* Set by pce_lanes_choose(). */
 	PceLane *lanes;
 	int nlanes;
 	int nomitted;  /* processes without a lane */
+	int64 nruns;   /* how many exact spans they would have */
 	int64 step_us; /* 0 if spans are exact; else each step shows what took most of it */
 } PceLanes;
 

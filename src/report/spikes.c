@@ -16,7 +16,7 @@
 #include "report/batches.h"
 #include "report/window.h"
 #include "report/text.h"
-#include "report/units.h"
+#include "units.h"
 #include "store/args.h"
 
 #define DEFAULT_SECONDS (15 * 60)

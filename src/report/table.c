@@ -12,11 +12,12 @@
 
 #include "compat.h"
 #include "report/text.h"
-#include "report/units.h"
+#include "units.h"
 
 /* What psql puts around each cell: a space on each side, and a rule between neighbours. */
 #define FRAME_WIDTH(table) (3 * (table)->ncolumns - 1)
 
+#define READABLE_TEXT 24
 #define NARROWEST_TEXT 8
 #define MAX_WRAPPED_LINES 3
 
@@ -134,6 +135,7 @@ measure_column(const PceTable *table, int column, AttInMetadata *input, MemoryCo
 	return widest;
 }
 
+/* Wrapping costs lines, so first the columns that are clipped give way, and then all of them. */
 static int *
 fit_columns(const PceTable *table, AttInMetadata *input, int width, MemoryContext scratch)
 {
@@ -142,14 +144,24 @@ fit_columns(const PceTable *table, AttInMetadata *input, int width, MemoryContex
 
 	for (int i = 0; i < table->ncolumns; i++)
 	{
-		int header = pce_text_width(table->columns[i].name);
-
 		widths[i] = measure_column(table, i, input, scratch);
-		minimums[i] =
-			table->columns[i].kind >= PCE_COLUMN_CLIP ? Max(header, NARROWEST_TEXT) : widths[i];
+		minimums[i] = table->columns[i].kind == PCE_COLUMN_CLIP ? READABLE_TEXT : widths[i];
 	}
 	pce_share_width(widths, minimums, table->ncolumns, width - FRAME_WIDTH(table));
+	for (int i = 0; i < table->ncolumns; i++)
+		if (table->columns[i].kind >= PCE_COLUMN_CLIP)
+			minimums[i] = Max((int) strlen(table->columns[i].name), NARROWEST_TEXT);
+	pce_share_width(widths, minimums, table->ncolumns, width - FRAME_WIDTH(table));
 	return widths;
+}
+
+/* A cell that is a list of lines gives each of them less. */
+static char *
+fit_cell(const char *text, PceColumnKind kind, int width)
+{
+	if (kind == PCE_COLUMN_CLIP)
+		return pce_text_clip(text, width);
+	return pce_text_wrap(text, width, MAX_WRAPPED_LINES - (strchr(text, '\n') != NULL));
 }
 
 void
@@ -182,8 +194,7 @@ pce_table_return(const PceTable *table, FunctionCallInfo fcinfo, int width)
 
 			fitted[i] = row[i];
 			if (row[i] != NULL && kind >= PCE_COLUMN_CLIP)
-				fitted[i] = pce_text_wrap(row[i], widths[i],
-										  kind == PCE_COLUMN_WRAP ? MAX_WRAPPED_LINES : 1);
+				fitted[i] = fit_cell(row[i], kind, widths[i]);
 		}
 		tuplestore_puttuple(result->setResult, BuildTupleFromCStrings(input, fitted));
 		MemoryContextSwitchTo(outer);

@@ -13,7 +13,7 @@
 #include "report/table.h"
 #include "report/groups.h"
 #include "report/text.h"
-#include "report/units.h"
+#include "units.h"
 #include "store/args.h"
 #include "store/columns.h"
 #include "store/filter.h"
@@ -108,7 +108,7 @@ add_sample(Top *top, const PceSample *sample)
 	{
 		const char *part = top->by[i] == BY_ACTIVITY ? pce_sample_activity(sample, buffer)
 						   : top->by[i] == BY_WORK
-							   ? pce_sample_work(sample)
+							   ? pce_sample_work(sample, buffer)
 							   : pce_column_text(&pce_columns[top->by[i]], sample);
 
 		appendStringInfoString(&top->key, part ? part : "");

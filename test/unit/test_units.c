@@ -5,7 +5,7 @@
 
 #include <float.h>
 
-#include "report/units.h"
+#include "units.h"
 
 static void
 numbers_keep_three_digits(void)

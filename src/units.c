@@ -1,7 +1,7 @@
 /*
  * Numbers for people: quantities with their units, bars and sparklines.
  */
-#include "report/units.h"
+#include "units.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /*
  * Numbers for people: quantities with their units, bars and sparklines.  Needs no server.
  */
-#ifndef PCE_REPORT_UNITS_H
-#define PCE_REPORT_UNITS_H
+#ifndef PCE_UNITS_H
+#define PCE_UNITS_H
 
 #include <stdbool.h>
 

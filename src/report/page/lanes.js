@@ -1,0 +1,83 @@
+// A lane for each process: what it did, and behind whom it waited.
+
+const LANE_HEIGHT = 13;
+const LANES_AT_FIRST = 30;
+const SPAN_FIELDS = 7;
+
+let allLanesShown = false;
+
+const lanes = data.lanes.map(lane => {
+  const spans = [];
+  let end = 0;
+  for (let i = 0; i < lane.spans.length; i += SPAN_FIELDS) {
+    const [gap, length, band, activity, query, blocker, ninths] = lane.spans.slice(i, i + SPAN_FIELDS);
+    spans.push({from: (end + gap) * data.spanUnit, to: (end + gap + length) * data.spanUnit,
+      band: data.bands[band], activity: data.words[activity], query: data.words[query], blocker,
+      busy: ninths / 9});
+    end += gap + length;
+  }
+  return {...lane, spans, seconds: spans.reduce((sum, span) => sum + (span.to - span.from) * span.busy, 0)};
+});
+
+// A few of each application before many of one, so that a large pool hides no other process.
+function firstLanes() {
+  const counts = new Map();
+  const ranked = [...lanes].sort((a, b) => b.seconds - a.seconds).map(lane => {
+    counts.set(lane.name, (counts.get(lane.name) ?? 0) + 1);
+    const minor = lane.kind !== "client" && lane.seconds < data.length / 50;
+    return [lane.kind === "head" ? 0 : minor ? lanes.length : counts.get(lane.name), lane];
+  });
+  const chosen = ranked.sort((a, b) => a[0] - b[0]).slice(0, LANES_AT_FIRST).map(([, lane]) => lane);
+  return lanes.filter(lane => chosen.includes(lane));
+}
+
+function describeSpan(lane, time, slack) {
+  if (!lane) return [];
+  const title = `pid ${lane.pid}, ${lane.name}`;
+  const within = margin => lane.spans.find(span => span.from - margin <= time && time < span.to + margin);
+  const span = within(0) ?? within(slack);
+  if (!span) return [title];
+  return [
+    title,
+    [swatch(span.band), span.activity + (span.blocker ? `, behind pid ${span.blocker}` : "")],
+    `${clock(span.from).slice(11, 21)} for ${number(span.to - span.from)} s` +
+      (span.busy < 0.9 ? `, busy for about ${Math.max(Math.round(span.busy * 10), 1)}0% of it` : ""),
+    span.query];
+}
+
+function drawLanes() {
+  if (lanes.length === 0) return;
+  const shown = allLanesShown ? lanes : firstLanes();
+  const [section, width] = openSection("lanes", [
+    "Blank is idle.", lanes[0].kind === "head" ? "A star marks a process that others waited for." : "",
+    data.laneNote].join(" "));
+  const bottom = shown.length * LANE_HEIGHT + 6;
+  const plot = new TimePlot("a lane for each process", width, bottom + AXIS_HEIGHT, (time, y) =>
+    describeSpan(shown[Math.floor((y - 6) / LANE_HEIGHT)], time, (view.to - view.from) / 400));
+  const bars = new Map(data.bands.map(band => [band, []]));
+
+  plot.drawBackground(6, bottom);
+  shown.forEach((lane, row) => {
+    const floor = 6 + (row + 1) * LANE_HEIGHT - 1;
+    const head = lane.kind === "head";
+    plot.root.append(svg("text",
+      {class: head ? "lane blamed" : "lane", x: plot.left - 6, y: floor - 2, "text-anchor": "end"},
+      `${head ? "\u2605 " : ""}${shorten(lane.name, plot.left - (head ? 78 : 56))} ${lane.pid}`));
+    for (const span of lane.spans.filter(each => each.to > view.from && each.from < view.to)) {
+      const x = plot.x(span.from);
+      const height = Math.round(2 + span.busy * (LANE_HEIGHT - 4));
+      bars.get(span.band).push(
+        `M${x} ${floor}v${-height}H${Math.max(plot.x(span.to), x + 1)}v${height}Z`);
+    }
+  });
+  for (const [band, shapes] of bars)
+    plot.area.append(svg("path", {class: "band", style: `fill: ${bandPaint(band)}`, d: shapes.join("")}));
+  plot.drawAxis();
+  section.append(plot.root, legend(data.bands.filter(band => bars.get(band).length > 0)));
+
+  if (lanes.length > LANES_AT_FIRST) {
+    const button = html("button", {}, allLanesShown ? "Show fewer" : `Show all ${lanes.length} processes`);
+    button.addEventListener("click", () => { allLanesShown = !allLanesShown; drawPage(); });
+    section.lastChild.append(button);
+  }
+}

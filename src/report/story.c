@@ -1,0 +1,234 @@
+/*
+ * The words and tables of a report, told once for both HTML and Markdown.
+ */
+#include "report/story.h"
+
+#include <math.h>
+
+#include "report/blockers.h"
+#include "report/compare.h"
+#include "report/spikes.h"
+#include "report/text.h"
+#include "units.h"
+#include "settings.h"
+
+/* With these bounds, the tables of a page stay within 500 kB even if every character is escaped. */
+#define MAX_ROWS 20
+#define MAX_SPIKES 8
+#define CELL_WIDTH 200
+#define SENTENCE_WIDTH 1000
+
+static const char *
+sentence(const char *text)
+{
+	return text != NULL && text[0] != '\0' ? pce_text_brief(text, SENTENCE_WIDTH) : NULL;
+}
+
+static const char *
+quantity(double value, const char *unit)
+{
+	return isfinite(value) ? pstrdup(pce_format_quantity(value, unit).text) : NULL;
+}
+
+static List *
+add_fact(List *facts, const char *label, const char *text)
+{
+	PceFact *fact;
+
+	if (text == NULL)
+		return facts;
+	fact = palloc(sizeof(PceFact));
+	*fact = (PceFact){label, text};
+	return lappend(facts, fact);
+}
+
+static const char *
+describe_period(const PceWindow *window)
+{
+	PceWindow recorded = pce_window_recorded(window);
+
+	return psprintf("%s for %s", pce_text_time(recorded.since, 0),
+					quantity(pce_seconds_between(recorded.since, recorded.until), "s"));
+}
+
+static List *
+list_figures(const PceDiagnosis *diagnosis, const PceFinding *verdict)
+{
+	List *figures =
+		add_fact(NIL, diagnosis->target, quantity(diagnosis->observed, diagnosis->unit));
+
+	figures = add_fact(figures, "in the baseline", quantity(diagnosis->normal, diagnosis->unit));
+	figures =
+		add_fact(figures, "without this cause", quantity(verdict->counterfactual, diagnosis->unit));
+	figures = add_fact(figures, "share of the excess", quantity(verdict->share, "fraction"));
+	return add_fact(figures, "confidence", verdict->confidence);
+}
+
+static List *
+list_particulars(const PceDossier *dossier)
+{
+	const PceDiagnosis *diagnosis = dossier->diagnosis;
+	const char *node = diagnosis->window.node ? diagnosis->window.node : pce_node_name();
+	List *facts = add_fact(NIL, "Server", sentence(node));
+
+	facts = add_fact(facts, "Window", describe_period(&diagnosis->window));
+	facts = add_fact(facts, "Baseline",
+					 diagnosis->has_baseline ? describe_period(&diagnosis->baseline) : "none");
+	if (dossier->filter != NULL)
+		facts = add_fact(facts, "Filter",
+						 "narrows the verdict, sessions and queries, but not the KPIs");
+	return facts;
+}
+
+/* Cuts a table to a report's size; NULL if it is empty. */
+static PceChapter *
+make_section(const char *title, const char *note, PceTable *table, int max_rows, bool folded)
+{
+	PceChapter *section;
+	int omitted;
+	ListCell *cell;
+
+	if (table == NULL || table->rows == NIL)
+		return NULL;
+	omitted = list_length(table->rows) - max_rows;
+	if (omitted > 0)
+		note =
+			psprintf("%s%s%d more rows are left out.", note ? note : "", note ? " " : "", omitted);
+	table->rows = list_truncate(table->rows, max_rows);
+	foreach (cell, table->rows)
+	{
+		const char **row = (const char **) lfirst(cell);
+
+		for (int i = 0; i < table->ncolumns; i++)
+			if (row[i] != NULL && table->columns[i].kind >= PCE_COLUMN_CLIP)
+				row[i] = pce_text_clip(row[i], CELL_WIDTH);
+	}
+	section = palloc(sizeof(PceChapter));
+	*section = (PceChapter){title, note, table, folded};
+	return section;
+}
+
+static PceTable *
+tabulate_causes(const PceDiagnosis *diagnosis)
+{
+	static const PceTableColumn columns[] = {
+		{"Cause", PCE_COLUMN_WHOLE},	   {"Share", PCE_COLUMN_NUMBER},
+		{"Without it", PCE_COLUMN_NUMBER}, {"Confidence", PCE_COLUMN_WHOLE},
+		{"Culprit", PCE_COLUMN_WRAP},	   {"Action", PCE_COLUMN_WRAP}};
+	PceTable *table = pce_table_create(columns, lengthof(columns));
+	ListCell *each;
+
+	foreach (each, diagnosis->findings)
+	{
+		const PceFinding *finding = lfirst(each);
+		const char **cell = pce_table_add_row(table);
+
+		*cell++ = pce_text_brief(finding->cause, CELL_WIDTH);
+		*cell++ = quantity(finding->share, "fraction");
+		*cell++ = quantity(finding->counterfactual, diagnosis->unit);
+		*cell++ = finding->confidence;
+		*cell++ = sentence(finding->culprit);
+		*cell = sentence(finding->action);
+	}
+	return table;
+}
+
+static PceTable *
+tabulate_evidence(const PceDossier *dossier)
+{
+	static const PceTableColumn columns[] = {{"Aspect", PCE_COLUMN_WHOLE},
+											 {"Detail", PCE_COLUMN_PROSE}};
+	PceTable *table = pce_table_create(columns, lengthof(columns));
+	List *aspects = pce_explain(dossier->diagnosis, dossier->verdict);
+	ListCell *each;
+
+	foreach (each, aspects)
+	{
+		const PceAspect *aspect = lfirst(each);
+		const char **cell = pce_table_add_row(table);
+
+		*cell++ = aspect->aspect;
+		*cell = sentence(aspect->detail);
+	}
+	return table;
+}
+
+static PceTable *
+tabulate_events(const PceDossier *dossier)
+{
+	static const PceTableColumn columns[] = {{"Began", PCE_COLUMN_WHOLE},
+											 {"Lasted", PCE_COLUMN_NUMBER},
+											 {"Kind", PCE_COLUMN_WHOLE},
+											 {"Detail", PCE_COLUMN_WRAP}};
+	PceTable *table = pce_table_create(columns, lengthof(columns));
+	ListCell *each;
+
+	foreach (each, dossier->events)
+	{
+		const PceEvent *event = lfirst(each);
+		const char **cell = pce_table_add_row(table);
+
+		*cell++ = pce_text_time(event->ts, 0);
+		*cell++ =
+			event->ended != 0 ? quantity(pce_seconds_between(event->ts, event->ended), "s") : NULL;
+		*cell++ = event->kind;
+		*cell = pce_event_text(event);
+	}
+	return table;
+}
+
+static List *
+list_sections(const PceDossier *dossier)
+{
+	const PceDiagnosis *diagnosis = dossier->diagnosis;
+	TimestampTz blocked = dossier->most_blocked;
+	PceTable *locks = blocked != 0 ? pce_blockers(blocked, diagnosis->window.node) : NULL;
+	PceTable *changes = diagnosis->has_baseline
+							? pce_compare(&diagnosis->baseline, &diagnosis->window, false, MAX_ROWS)
+							: NULL;
+	const char *omitted =
+		psprintf("%d events of the commonest kinds are left out.", dossier->omitted_events);
+	PceChapter *sections[] = {
+		make_section("Top queries",
+					 "By their share of database time in the window; \"was\" is the baseline.",
+					 dossier->queries, MAX_ROWS, false),
+		make_section("Lock tree", psprintf("At its largest, at %s.", pce_text_time(blocked, 0)),
+					 locks, MAX_ROWS, true),
+		make_section("Evidence", NULL, tabulate_evidence(dossier), 2 * MAX_ROWS, true),
+		make_section("Top waits", NULL, dossier->waits, MAX_ROWS, true),
+		make_section("What changed", "From the baseline (a) to the window (b).", changes,
+					 2 * MAX_ROWS, true),
+		make_section("Slowest outliers", NULL, pce_spikes(&diagnosis->window, MAX_SPIKES),
+					 MAX_SPIKES, true),
+		make_section("Events", dossier->omitted_events > 0 ? omitted : NULL,
+					 tabulate_events(dossier), PG_INT32_MAX, true)};
+	List *list = NIL;
+
+	for (size_t i = 0; i < lengthof(sections); i++)
+		if (sections[i] != NULL)
+			list = lappend(list, sections[i]);
+	return list;
+}
+
+PceStory *
+pce_story_tell(const PceDossier *dossier)
+{
+	const PceDiagnosis *diagnosis = dossier->diagnosis;
+	const PceFinding *verdict = dossier->verdict;
+	PceStory *story = palloc0(sizeof(PceStory));
+
+	story->cause = pce_text_brief(verdict->cause, CELL_WIDTH);
+	story->culprit = sentence(verdict->culprit);
+	story->healthy =
+		strcmp(verdict->cause, "healthy") == 0 || strcmp(verdict->cause, "insufficient_data") == 0;
+	story->summary = sentence(verdict->chain ? verdict->chain : diagnosis->symptom);
+	story->action = sentence(verdict->action);
+	story->risk = sentence(verdict->risk);
+	story->figures = list_figures(diagnosis, verdict);
+	story->particulars = list_particulars(dossier);
+	if (list_length(diagnosis->findings) > 1)
+		story->causes =
+			make_section("All causes", NULL, tabulate_causes(diagnosis), MAX_ROWS, false);
+	story->sections = list_sections(dossier);
+	return story;
+}

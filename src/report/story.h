@@ -1,0 +1,41 @@
+/*
+ * The words and tables of a report, told once for both HTML and Markdown.
+ */
+#ifndef PCE_REPORT_STORY_H
+#define PCE_REPORT_STORY_H
+
+#include "report/dossier.h"
+
+/* A labelled line of clean text. */
+typedef struct PceFact
+{
+	const char *label;
+	const char *text;
+} PceFact;
+
+typedef struct PceChapter
+{
+	const char *title;
+	const char *note; /* may be NULL */
+	PceTable *table;
+	bool folded; /* a page shows it only when asked */
+} PceChapter;
+
+/* All text is clean; a part that the diagnosis lacks is NULL or NIL. */
+typedef struct PceStory
+{
+	const char *cause;
+	const char *culprit;
+	bool healthy;
+	const char *summary;
+	const char *action;
+	const char *risk;
+	List *figures;		/* of PceFact *: the verdict's numbers */
+	List *particulars;	/* of PceFact *: the server and the periods */
+	PceChapter *causes; /* if there is more than one */
+	List *sections;		/* of PceChapter *, none of them empty */
+} PceStory;
+
+extern PceStory *pce_story_tell(const PceDossier *dossier);
+
+#endif
