@@ -248,6 +248,15 @@ pce_publish_wanted_names(void)
 	}
 }
 
+void
+pce_publish_login(const char *database, const char *role)
+{
+	if (!is_published(NAME_DATABASE, InvalidOid, MyDatabaseId))
+		publish(NAME_DATABASE, InvalidOid, MyDatabaseId, database);
+	if (!is_published(NAME_ROLE, InvalidOid, MyProc->roleId))
+		publish(NAME_ROLE, InvalidOid, MyProc->roleId, role);
+}
+
 uint32
 pce_publish_application(const char *name)
 {

@@ -34,6 +34,9 @@ extern const char *pce_own_relation_name(Oid relation);
 
 /* In any process. */
 
+/* Publishes this session's database and role, as the client named them. */
+extern void pce_publish_login(const char *database, const char *role);
+
 /* Returns the id under which the name can be found; 0 for an empty one. */
 extern uint32 pce_publish_application(const char *name);
 extern void pce_publish_prepared_transaction(TransactionId xid, const char *gid);

@@ -235,6 +235,10 @@ walk_statement(Walk *walk)
 	foreach (cell, walk->statement->subplans)
 		if (lfirst(cell) != NULL)
 			hash = pce_mix(hash * 31, walk_plan(walk, lfirst(cell)));
+
+	/* From 18 on, one query id can stand for tables of the same name in different schemas. */
+	if (walk->statement->relationOids != NIL)
+		hash = pce_mix(hash, linitial_oid(walk->statement->relationOids));
 	return (int64) (hash | 1);
 }
 

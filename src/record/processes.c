@@ -175,7 +175,9 @@ pce_read_activity(const PceProcess *process, PceActivity *activity)
 	if (process->role != PCE_ROLE_CLIENT)
 		return;
 
-	TimestampTz reported = process->status->st_activity_start_timestamp;
+	TimestampTz reported = process->state == STATE_FASTPATH
+							   ? process->status->st_state_start_timestamp
+							   : process->status->st_activity_start_timestamp;
 
 	pce_read_session(pce_backend_of(process->proc), session);
 	activity->statement = session->top;
@@ -202,7 +204,7 @@ pce_identify(const PceProcess *process, PceActivity *activity)
 	int before;
 	int after;
 
-	if (activity->statement.query_id != 0 || status == NULL || !pce_is_active(process))
+	if (activity->statement.query_id != 0 || status == NULL || process->state != STATE_RUNNING)
 		return;
 	text = palloc(pgstat_track_activity_query_size);
 	pgstat_begin_read_activity(status, before);

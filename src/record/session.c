@@ -34,7 +34,8 @@ static const PQcommMethods *next_methods;
 static char published_application[NAMEDATALEN];
 static uint32 names_published_at;
 static TimestampTz idle_in_transaction_since;
-static bool relation_is_borrowed;
+static int64 carried_us;
+static bool relation_is_borrowed; /* from a nested statement */
 
 /* Call with -1 at the start and +1 at the end, to be left with the difference. */
 static inline void
@@ -96,12 +97,27 @@ close_statement(PceBackend *backend, TimestampTz ended)
 	PceTally *work = &pce_statement_work;
 	int64 duration_us = Max(ended - top.began, 0);
 	bool slow = duration_us >= PCE_MIN_OUTLIER_US;
+	int64 time_us = pce_claim_time(&backend->credited, top.began, ended);
 
-	/* It failed in parse analysis, probably after waiting for a lock. */
-	if (!session->identified && session->executed && slow)
-		top = (PceRunning){.began = top.began,
-						   .query_id = pce_identify_activity(
-							   MyDatabaseId, MyBEEntry->st_activity_raw, session->text_offset)};
+	session->top.began = 0;
+	if (session->exempt)
+		return;
+
+	/* Merely preparing a statement deserves no row of its own: it is work for the next one. */
+	if (!session->executed && !slow && session->text_offset == 0)
+	{
+		carried_us += time_us;
+		return;
+	}
+
+	/* It failed before any hook saw it; if slowly, then probably while waiting for a lock. */
+	if (!session->identified && session->executed)
+	{
+		top = (PceRunning){.began = top.began};
+		if (slow && !proc_exit_inprogress)
+			top.query_id = pce_identify_activity(MyDatabaseId, MyBEEntry->st_activity_raw,
+												 session->text_offset);
+	}
 
 	add_usage(work, +1);
 	work->key = key_of(session, top.query_id, top.plan_id, PCE_WORK_STATEMENT);
@@ -110,10 +126,9 @@ close_statement(PceBackend *backend, TimestampTz ended)
 	work->began = top.began;
 	work->counters[PCE_CALLS] = session->executed;
 	work->counters[PCE_DURATION_US] = session->executed ? duration_us : 0;
-	work->counters[PCE_TIME_US] = pce_claim_time(&backend->credited, top.began, ended);
-	if (!session->exempt)
-		pce_submit_tally(backend, work);
-	session->top.began = 0;
+	work->counters[PCE_TIME_US] = time_us + carried_us;
+	carried_us = 0;
+	pce_submit_tally(backend, work);
 }
 
 void
@@ -147,7 +162,9 @@ pce_statement_identify(int64 query_id, int64 plan_id, Oid relation, bool executi
 	pce_end_change(backend);
 	relation_is_borrowed = false;
 
-	if (unlikely(names_published_at != pce_dictionary_clock()) && IsTransactionState())
+	/* Not in a COMMIT or the like, which must never wait for a catalog on our account. */
+	if (unlikely(names_published_at != pce_dictionary_clock()) &&
+		(plan_id != 0 || OidIsValid(relation)) && IsTransactionState())
 	{
 		names_published_at = pce_dictionary_clock();
 		publish_application(session);
@@ -232,7 +249,7 @@ pce_nested_leave(PceNested *nested, bool finished)
 
 /* A parallel worker adds its time to its leader's statement; the server adds its buffers and WAL.
  */
-static void
+static pg_noinline void
 finish_parallel_work(void)
 {
 	PceBackend *backend = pce_backend_of(MyProc);
@@ -307,6 +324,8 @@ attach(TimestampTz now)
 	publish_application(&attached->session);
 	pce_end_change(attached);
 
+	if (MyProcPort != NULL)
+		pce_publish_login(MyProcPort->database_name, MyProcPort->user_name);
 	connection.key = key_of(&attached->session, 0, 0, PCE_WORK_CONNECTION);
 	connection.counters[PCE_CALLS] = 1;
 	connection.counters[PCE_TIME_US] = Max(now - MyStartTimestamp, 0);
@@ -326,6 +345,11 @@ pce_session_ready(void)
 		now = GetCurrentTimestamp();
 	if (unlikely(attached == NULL))
 		attach(now);
+
+	/* No hook sees a fast-path function call, or an empty query. */
+	if (pce_my_backend != NULL && attached->session.top.began == 0 &&
+		attached->session.received != GetCurrentStatementStartTimestamp())
+		pce_statement_progress();
 	if (pce_my_backend != NULL && attached->session.top.began != 0)
 	{
 		close_statement(attached, now);
@@ -334,6 +358,7 @@ pce_session_ready(void)
 
 	/* Only here, between statements, does a session follow perfce.enabled. */
 	pce_my_backend = pce_enabled ? attached : NULL;
+	attached->session.received = GetCurrentStatementStartTimestamp();
 }
 
 static int

@@ -24,7 +24,7 @@ def graph(history):
     history.settle()
     history.settle()
     rows = history.cluster.dicts(
-        "SELECT * FROM perfce_blockers((SELECT max(ts) FROM perfce_kpis()))")
+        "SELECT * FROM perfce_blockers((SELECT max(ts) FROM perfce_kpis()), width => 1000)")
     return {row["pid"]: row for row in rows}
 
 
@@ -35,7 +35,7 @@ def test_each_kind_of_lock_names_its_holder_and_object(history):
 
     def expect(sql, blocker, lock_type, lock_object):
         waiter = history.blocked(sql)
-        expected[waiter.pid] = (blocker and blocker.pid, lock_type, lock_object)
+        expected[waiter] = (blocker and blocker.pid, lock_type, lock_object)
         return waiter
 
     idler = history.session().run("BEGIN", "UPDATE counter SET n = 1")
@@ -65,17 +65,17 @@ def test_each_kind_of_lock_names_its_holder_and_object(history):
 
     history.session().run("BEGIN", "LOCK staged", "PREPARE TRANSACTION 'batch 7'")
     try:
-        orphan = expect("TABLE staged", None, "relation", "staged")
+        expect("TABLE staged", None, "relation", "staged")
         found = graph(history)
     finally:
         history.session().run("ROLLBACK PREPARED 'batch 7'")
 
-    assert {pid: (found[pid]["blocker_pid"], found[pid]["lock_type"], found[pid]["object"])
-            for pid in expected} == expected
-    assert "prepared transaction 'batch 7'" in str(found.values()), found[orphan.pid]
-    for pid, (blocker, _, _) in expected.items():
-        assert history.find("perfce_samples", f"pid = {pid} AND blocker_pid IS NOT DISTINCT FROM "
-                            "%(blocker)s AND wait_type = 'Lock'", blocker=blocker)
+    assert found[None]["tree"] == "prepared transaction 'batch 7'"
+    for waiter, (blocker, lock_type, lock_object) in expected.items():
+        assert found[waiter.pid]["blocked_by"] == blocker
+        assert found[waiter.pid]["state"].endswith(f" {lock_object}")
+        assert history.sample(waiter, f"wait_event = '{lock_type}'")["wait_type"] == "Lock"
+        assert blocker is None or history.sample(waiter, f"blocker_pid = {blocker}")
 
     # Heads are sampled whatever they do, with what they did last.
     assert history.sample(advisor, "state = 'idle'")["query"].startswith("SELECT pg_advisory_lock")

@@ -38,6 +38,12 @@ def child(cluster, title):
     return wait_until(attempt)[0]
 
 
+def require_kernel_source(history):
+    if history.cluster.value(
+            "SELECT value FROM perfce_status() WHERE item = 'kernel_source'") != "ebpf":
+        pytest.skip("naming the file of a system call needs eBPF")
+
+
 def detail(history, kpi, subject):
     return history.find("perfce_kpi_details", "kpi = %(kpi)s AND subject LIKE %(subject)s",
                         kpi=kpi, subject=subject)
@@ -79,7 +85,7 @@ def test_an_outlier_is_kept_by_itself(history):
     session = history.session().run(*["SELECT pg_sleep(0), 'usual'"] * 20)
     history.settle()
     session.run("SELECT pg_sleep(0.4), 'unusual'")
-    spike = history.find("perfce_spikes", f"pid = {session.pid} AND duration_ms > 390")
+    spike = history.find("perfce_spikes", f"pid = {session.pid} AND ms > 390")
     assert spike["query"] == "SELECT pg_sleep($1), $2"
 
 
@@ -117,9 +123,7 @@ def test_maintenance_and_subtransactions_name_their_sessions(history):
 
 
 def test_a_jammed_log_and_a_slow_client_show_their_files(history):
-    if history.cluster.value("SELECT value FROM perfce_status() WHERE item = 'kernel_source'") \
-            != "ebpf":
-        pytest.skip("naming the file of a system call needs eBPF")
+    require_kernel_source(history)
     reader = history.session().start("SELECT repeat('x', 1000) FROM generate_series(1, 100000)")
     writer = history.session()
     logger = child(history.cluster, "logger")
@@ -135,9 +139,7 @@ def test_a_jammed_log_and_a_slow_client_show_their_files(history):
 
 
 def test_files_are_named_for_what_they_are(history):
-    if history.cluster.value("SELECT value FROM perfce_status() WHERE item = 'kernel_source'") \
-            != "ebpf":
-        pytest.skip("naming the file of a system call needs eBPF")
+    require_kernel_source(history)
     history.session().run("CREATE TABLE wide (filler text) WITH (fillfactor = 10)",
                           "INSERT INTO wide SELECT repeat('x', 700) FROM generate_series(1, 8000)")
     history.cluster.reload({"perfce.sample_rate": 100})
@@ -162,6 +164,7 @@ def test_events(history):
     history.settle()
     session.run("DROP INDEX items_id", "SELECT FROM items WHERE id = 2",
                 "CREATE TABLE fresh AS SELECT generate_series(1, 5000)")
+    session.run("SELECT pg_stat_force_next_flush()")
     history.cluster.reload({"autovacuum": "on"})
 
     assert event(history, "plan_change", "items")["detail"].startswith(
@@ -231,7 +234,8 @@ def test_a_connection_that_has_not_logged_in_is_survived(history):
 
 
 def test_off_on_and_restarts(make_cluster):
-    cluster = make_cluster({"max_wal_size": "32MB", "min_wal_size": "32MB"})
+    cluster = make_cluster({"max_wal_size": "32MB", "min_wal_size": "32MB",
+                            "checkpoint_completion_target": 0})
     with recording(cluster) as history:
         session = history.session()
         cluster.reload({"perfce.enabled": "off"})
