@@ -42,7 +42,7 @@ reason(void)
 	if (count_timed() > timed_before)
 		return "time";
 	if (redo / wal_segment_size - (redo - wal_bytes) / wal_segment_size >=
-		(uint64) Max(CheckPointSegments - 1, 1))
+		(uint64) CheckPointSegments)
 		return "wal";
 	return "requested";
 }

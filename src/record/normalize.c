@@ -21,7 +21,9 @@
 /* The grammar's header is private, but parser/scanner.h promises these codes. */
 enum
 {
-	TOKEN_FLOAT = 260,
+	TOKEN_NAME = 258,
+	TOKEN_UNICODE_NAME,
+	TOKEN_FLOAT,
 	TOKEN_STRING,
 	TOKEN_UNICODE_STRING,
 	TOKEN_BIT_STRING,
@@ -52,6 +54,18 @@ append(Tokens *tokens, const char *text, int length)
 	return fits == length;
 }
 
+/* After such a token a minus subtracts; after any other it is a sign. */
+static bool
+ends_operand(int token, const char *text)
+{
+	int keyword = token > TOKEN_PARAMETER ? ScanKeywordLookup(text, &ScanKeywords) : -1;
+
+	if (keyword >= 0)
+		return ScanKeywordCategories[keyword] != RESERVED_KEYWORD;
+	return token == ')' || token == ']' ||
+		   (token >= TOKEN_NAME && token <= TOKEN_PARAMETER && token != TOKEN_OPERATOR);
+}
+
 static void
 lex(const char *sql, bool foreign, Tokens *tokens)
 {
@@ -61,6 +75,8 @@ lex(const char *sql, bool foreign, Tokens *tokens)
 	core_YYSTYPE value;
 	YYLTYPE start;
 	int previous_end = 0;
+	bool after_operand = false;
+	bool after_sign = false;
 	int token;
 
 	extra.escape_string_warning = false;
@@ -71,6 +87,12 @@ lex(const char *sql, bool foreign, Tokens *tokens)
 		int length = (int) strlen(text);
 		bool literal =
 			(token >= TOKEN_FLOAT && token <= TOKEN_HEX_STRING) || token == TOKEN_INTEGER;
+
+		/* The sign is part of the literal, or one query would have two texts. */
+		if (after_sign && start == previous_end && (token == TOKEN_INTEGER || token == TOKEN_FLOAT))
+			tokens->length--;
+		after_sign = token == '-' && !after_operand;
+		after_operand = ends_operand(token, text);
 
 		if (start > previous_end && tokens->length > 0 && !append(tokens, " ", 1))
 			return;

@@ -248,7 +248,8 @@ def test_off_on_and_restarts(make_cluster):
         history.settle()
         history.settle()
 
-        session.run("SELECT 1", "CREATE TABLE seen ()", "SELECT pg_switch_wal()")
+        session.run("SELECT 1", "CREATE TABLE seen ()", "SELECT pg_switch_wal()",
+                    "DROP TABLE seen", "SELECT pg_switch_wal()")
         history.settle()
         assert history.statement("CREATE TABLE seen ()")["calls"] == 1
         assert "unseen" not in str(history.rows("perfce_samples") + history.statements())

@@ -64,7 +64,7 @@ def test_waiting_in_parse_analysis_counts_under_the_query(history):
     text = "SELECT total FROM orders WHERE id < $1"
     history.session().run("SELECT total FROM orders WHERE id < 1")
     holder = history.session().run("BEGIN", "LOCK orders")
-    victim = history.blocked("SELECT total FROM orders WHERE id < 2")
+    victim = history.blocked("SELECT total FROM orders WHERE id < -2")
     sample = history.sample(victim, "wait_type = 'Lock'")
     with pytest.raises(psycopg2.errors.LockNotAvailable):
         history.session().run("SET lock_timeout = 300", "SELECT max(total) FROM orders")
@@ -146,7 +146,8 @@ def test_no_literal_or_comment_is_recorded(history):
         f"/* {SECRET} /* {SECRET} */ */ ALTER ROLE clerk PASSWORD $x${SECRET}$x$ -- {SECRET}",
         f"ALTER ROLE clerk SET app.token = E'\\'{SECRET}'",
         f"DO $$ BEGIN EXECUTE 'ALTER ROLE clerk PASSWORD ''{SECRET}'''; END $$",
-        f"SELECT count(*), U&'{SECRET}', x'1F', -1.5e3 FROM orders WHERE id::text = 'a'\n'{SECRET}'",
+        f"SELECT count(*)-1, U&'{SECRET}', x'1F', -1.5e3 FROM orders "
+        f"WHERE id::text = 'a'\n'{SECRET}'",
         f"CREATE TABLE defaults (word text DEFAULT '{SECRET}')")
     with pytest.raises(psycopg2.errors.SyntaxError):
         session.run(f"ALTER ROLE clerk PASSWORD '{SECRET}")
@@ -163,6 +164,7 @@ def test_no_literal_or_comment_is_recorded(history):
 
     assert history.statement("CREATE ROLE clerk PASSWORD $1")["calls"] == 1
     assert total(history, "ALTER ROLE clerk PASSWORD $1", "calls") == 2
+    assert history.statement("SELECT count(*)-$1, $2, $3, $4 FROM orders WHERE id::text = $5")
     for function in ("perfce_samples", "perfce_statements", "perfce_events"):
         assert SECRET not in str(history.rows(function))
 
