@@ -59,8 +59,10 @@ def record_doses(recording: Recording, seed: int, settings: Settings) -> None:
         baseline = hold(BASELINE_SECONDS)
         for series, value in training:
             cluster.execute(
-                "SELECT perfce_chaos_record(%(fault)s, %(since)s, %(until)s, %(intensity)s)",
+                "SELECT perfce_chaos_record(%(fault)s, %(since)s, %(until)s, %(intensity)s, "
+                "kpi => %(kpi)s)",
                 {**arguments(_give(stage, series, value)), "fault": series.fault,
+                 "kpi": series.kpi,
                  "intensity": (series.values.index(value) + 1) / len(series.values)})
         recording.save_history(cluster)
         cases = [{"kpi": series.kpi, "value": value,
