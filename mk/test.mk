@@ -64,14 +64,8 @@ test-cluster: ## Run pytest against live clusters (T=name, PYTEST='-k word')
 test-slow: ## Run the live-cluster tests that are too slow for `make test`
 	@$(RUN_TESTS) slow
 
-# The server is not instrumented, so it gets ASan's runtime preloaded.  It frees little at exit, and
-# measures its stack by the addresses of locals.
-test-asan: export COPT = $(SANITIZE)
-test-asan: export SERVER_WRAPPER = env LD_PRELOAD=$(shell gcc -print-file-name=libasan.so) \
-	ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1 \
-	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 test-asan: ## Run pg_regress and the live-cluster tests with ASan and UBSan in the server (T=name)
-	@$(RUN_TESTS) regress cluster
+	@COPT='$(SANITIZE)' scripts/with-asan.sh env $(RUN_TESTS) regress cluster
 
 # PGXS's own `check` runs nothing and succeeds; its recipe, which says so, is silenced.
 check: test

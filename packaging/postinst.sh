@@ -2,7 +2,7 @@
 # An archive cannot carry capabilities, nor the server's group, whose number varies.
 set -e
 
-loader=@BINDIR@/perfce-loader
+loader=${DPKG_ROOT:-}@BINDIR@/perfce-loader
 
 if [ "$1" = configure ]; then
 	# In this order: a change of owner drops capabilities.

@@ -21,6 +21,14 @@ SELF_LOCATING_PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_upgrade")
 CONDA_PATH_BYTES = 250
 
 
+def make(*arguments: str, checkout: Path = REPOSITORY) -> str:
+    """Runs make apart from any make that started us, whose job server we cannot reach."""
+    environment = {name: value for name, value in os.environ.items()
+                   if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
+    return run(["make", "-s", "-j2", "-C", checkout, *arguments], env=environment,
+               umask=0o022).stdout
+
+
 class Install:
     """The server of `pg_config`, mirrored beneath `root`."""
 
@@ -92,11 +100,8 @@ class Install:
 
     def install_perfce(self, checkout: Path = REPOSITORY) -> None:
         """Builds the checkout and installs it here."""
-        environment = {name: value for name, value in os.environ.items()
-                       if name not in ("MAKEFLAGS", "MFLAGS", "MAKELEVEL")}
-        run(["make", "-s", "-j2", "-C", checkout, "install", f"PG_CONFIG={self.pg_config}",
-             f"DESTDIR={self.root}", f"LOADER_GROUP={server_user().pw_gid}"],
-            env=environment, umask=0o022)
+        make("install", f"PG_CONFIG={self.pg_config}", f"DESTDIR={self.root}",
+             f"LOADER_GROUP={server_user().pw_gid}", checkout=checkout)
         self.empower_loader()
 
     def empower_loader(self) -> None:
