@@ -1,5 +1,5 @@
--- This server's history as encoded frames, and the way in for another's. Other servers read these
--- views, perhaps with an older perfce, so their columns must stay.
+-- This server's history as encoded frames, and the way in for another's. Other servers read the
+-- view, perhaps with an older perfce, so its columns must stay.
 
 CREATE FUNCTION perfce_store.this_node()
 RETURNS TABLE (node text, database text, is_stored_here boolean, clock timestamptz)
@@ -10,9 +10,6 @@ LANGUAGE c STABLE SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'p
 
 CREATE FUNCTION perfce_store.export(stream int, since timestamptz) RETURNS bytea
 LANGUAGE c STABLE STRICT SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'perfce_export';
-
-CREATE VIEW perfce_store.this_node AS SELECT * FROM perfce_store.this_node();
-COMMENT ON VIEW perfce_store.this_node IS 'Who this server is, for perfce_collect() on another.';
 
 CREATE VIEW perfce_store.outbox AS
 SELECT stream, since, perfce_store.export(stream, since) AS frames FROM perfce_store.spans();
@@ -30,4 +27,4 @@ REVOKE ALL ON FUNCTION perfce_store.this_node, perfce_store.spans, perfce_store.
     perfce_store.import, perfce_store.last_frame FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION perfce_store.this_node, perfce_store.spans, perfce_store.export,
     perfce_store.last_frame TO pg_monitor;
-GRANT SELECT ON perfce_store.this_node, perfce_store.outbox TO pg_monitor;
+GRANT SELECT ON perfce_store.outbox TO pg_monitor;
