@@ -7,7 +7,7 @@ CREATE PROCEDURE perfce_store.create_window_function(
     before text DEFAULT NULL, grantee name DEFAULT 'pg_monitor')
 LANGUAGE plpgsql AS $procedure$
 DECLARE
-    required text := regexp_replace(before, '\s+DEFAULT\s+(''[^'']*''|[^,])+', '', 'gi');
+    required text := regexp_replace(before, '\s+DEFAULT\s+(''[^'']*''|[^,''])+', '', 'gi');
     head text;
     arguments text;
     signature text;
@@ -21,7 +21,7 @@ BEGIN
                        'SET search_path = pg_catalog, pg_temp AS %L',
                        name, arguments, result, 'MODULE_PATHNAME');
         signature := format('%I(%s)', name,
-                            regexp_replace(arguments, '\s+DEFAULT\s+(''[^'']*''|[^,])+', '', 'gi'));
+                            regexp_replace(arguments, '\s+DEFAULT\s+(''[^'']*''|[^,''])+', '', 'gi'));
         EXECUTE format('COMMENT ON FUNCTION %s IS %L', signature, comment);
         EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', signature);
         IF grantee IS NOT NULL THEN

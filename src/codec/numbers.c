@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define DIGITS 5
+#define DIGITS 4
 #define MAX_EXPONENT 22 /* of the largest power of ten that a double holds exactly */
 #define NAN_EXPONENT (MAX_EXPONENT + 1)
 
@@ -32,7 +32,7 @@ split_decimal(double value, int64_t *mantissa, int *exponent)
 {
 	*mantissa = 0;
 	*exponent = 0;
-	if (!(fabs(value) < 1e26))
+	if (!(fabs(value) < 1e25))
 		*exponent = NAN_EXPONENT;
 	else if (fabs(value) <= 0x1p53 && value == rint(value))
 		*mantissa = (int64_t) value;

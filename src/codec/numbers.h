@@ -7,8 +7,8 @@
 #include "codec/bits.h"
 
 /*
- * A reading, such as a KPI.  Whole numbers are exact and others keep five significant digits, so a
- * constant stays constant.  What is infinite or beyond 1e26 becomes NaN, and below 1e-18, zero.
+ * A reading, such as a KPI.  Whole numbers are exact and others keep four significant digits, so a
+ * constant stays constant.  What is infinite or beyond 1e25 becomes NaN, and below 1e-18, zero.
  */
 typedef struct PceReading
 {

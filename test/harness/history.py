@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Iterable, Iterator
 
 from .cluster import Cluster
-from .process import run
+from .process import REPOSITORY, run
 
-ROOT = Path(__file__).resolve().parents[2]
 POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=timezone.utc)
 FORMAT_VERSION = 1
 
@@ -18,8 +17,8 @@ Span = tuple[int, bytes]
 
 @functools.cache
 def generator() -> Path:
-    run(["make", "-s", "-C", ROOT, "build/generate-history"])
-    return ROOT / "build/generate-history"
+    run(["make", "-s", "-C", REPOSITORY, "build/generate-history"])
+    return REPOSITORY / "build/generate-history"
 
 
 def hours_ago(hours: int) -> datetime:
