@@ -30,22 +30,45 @@ with_room(void *items, int *room, int needed, Size item_size)
 				 : palloc_extended(*room * item_size, MCXT_ALLOC_HUGE);
 }
 
-#define DEFINE_ROOM(type, array, room)                                                             \
-	type *pce_draft_##array(PceDraft *draft, int count)                                            \
-	{                                                                                              \
-		PceSlice *slice = &draft->slice;                                                           \
-                                                                                                   \
-		slice->array =                                                                             \
-			with_room(slice->array, &draft->room, slice->n##array + count, sizeof(type));          \
-		return slice->array + slice->n##array;                                                     \
-	}
+PceSample *
+pce_draft_samples(PceDraft *draft, int count)
+{
+	PceSlice *slice = &draft->slice;
 
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
-DEFINE_ROOM(PceSample, samples, sample_room)
-DEFINE_ROOM(PceLockEdge, locks, lock_room)
-DEFINE_ROOM(PceDetail, details, detail_room)
-DEFINE_ROOM(PceEvent, events, event_room)
-/* NOLINTEND(bugprone-macro-parentheses) */
+	slice->samples =
+		with_room(slice->samples, &draft->sample_room, slice->nsamples + count, sizeof(PceSample));
+	return slice->samples + slice->nsamples;
+}
+
+PceLockEdge *
+pce_draft_locks(PceDraft *draft, int count)
+{
+	PceSlice *slice = &draft->slice;
+
+	slice->locks =
+		with_room(slice->locks, &draft->lock_room, slice->nlocks + count, sizeof(PceLockEdge));
+	return slice->locks + slice->nlocks;
+}
+
+PceDetail *
+pce_draft_details(PceDraft *draft, int count)
+{
+	PceSlice *slice = &draft->slice;
+
+	slice->details =
+		with_room(slice->details, &draft->detail_room, slice->ndetails + count, sizeof(PceDetail));
+	return slice->details + slice->ndetails;
+}
+
+PceEvent *
+pce_draft_events(PceDraft *draft, int count)
+{
+	PceSlice *slice = &draft->slice;
+
+	slice->events =
+		with_room(slice->events, &draft->event_room, slice->nevents + count, sizeof(PceEvent));
+	return slice->events + slice->nevents;
+}
 
 void
 pce_draft_add(PceDraft *draft, PceKpi kpi, double value)

@@ -148,7 +148,7 @@ static void
 normalize(const char *sql, int length, bool foreign, char *normalized)
 {
 	const int room = PCE_QUERY_TEXT_SIZE - sizeof(ELLIPSIS);
-	char numbered[PCE_QUERY_TEXT_SIZE + 32];
+	char numbered[PCE_QUERY_TEXT_SIZE + 32] = "";
 	Tokens tokens = {.length = 0};
 	int64 parameter;
 	int used = 0;

@@ -1,4 +1,4 @@
-"""The blocking graph: every kind of lock and of holder. The cases share one moment, to save time."""
+"""The blocking graph: every kind of lock and of holder."""
 
 import pytest
 
@@ -86,7 +86,8 @@ def test_each_kind_of_lock_names_its_holder_and_object(history):
 
 def test_the_head_of_a_hot_row_is_followed_within_a_second(history):
     create(history, "hot")
-    history.pgbench("BEGIN;\nUPDATE hot SET n = n + 1;\n\\sleep 30 ms\nEND;\n", "-c", "4", "-T", "3")
+    history.pgbench("BEGIN;\nUPDATE hot SET n = n + 1;\n\\sleep 30 ms\nEND;\n",
+                    "-c", "4", "-T", "3")
     history.settle()
     heads = history.cluster.column(
         "SELECT count(DISTINCT blocker_pid) FROM perfce_samples(%s) "

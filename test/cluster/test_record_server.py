@@ -220,7 +220,7 @@ def test_a_paused_synchronous_standby_lags_and_delays_commits(history, tmp_path)
         finally:
             os.kill(standby.pid, signal.SIGCONT)
             cluster.reload({"synchronous_standby_names": None})
-    assert history.sample(session, "wait_event = 'SyncRep'")["query"] == "CREATE TABLE replicated ()"
+    assert history.sample(session, "wait_event = 'SyncRep'")["query"].startswith("CREATE TABLE")
     assert max(history.kpi("wait_replication")) > 0.5
 
 

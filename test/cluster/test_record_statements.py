@@ -31,9 +31,11 @@ def test_every_protocol_counts_each_call_once(history):
     lookup = "\\set id random(1, 20000)\nSELECT total FROM orders WHERE id = :id;\n"
     for protocol in ("simple", "extended", "prepared"):
         history.pgbench(lookup, "-M", protocol, "-t", "10")
-    history.pgbench(f"\\startpipeline\n{lookup}{lookup}\\endpipeline\n", "-M", "prepared", "-t", "5")
+    history.pgbench(f"\\startpipeline\n{lookup}{lookup}\\endpipeline\n",
+                    "-M", "prepared", "-t", "5")
     session = history.session().run("PREPARE p AS " + LOOKUP, "EXECUTE p(1)")
-    session.run("SELECT total FROM orders WHERE id = 1; SELECT total FROM orders WHERE id = 2; -- x")
+    session.run("SELECT total FROM orders WHERE id = 1; "
+                "SELECT total FROM orders WHERE id = 2; -- x")
     history.settle()
 
     row = history.statement(LOOKUP)

@@ -106,7 +106,8 @@ class _CountedCluster(Cluster):
     def instructions(self, transactions: int) -> int:
         """Of the backend that runs that many prepared point queries."""
         script = self.directory / "point.sql"
-        script.write_text("\\set id random(1, 10000)\nSELECT balance FROM account WHERE id = :id;\n")
+        script.write_text("\\set id random(1, 10000)\n"
+                          "SELECT balance FROM account WHERE id = :id;\n")
         self.run("pgbench", "-n", "-M", "prepared", "--random-seed=1", "-f", script,
                  "-t", str(transactions))
         pid = re.findall(r"\[(\d+)\].* connection authorized", self.log())[-1]
@@ -120,7 +121,8 @@ def _instructions_per_query(library: str, queries: int) -> float:
     with _CountedCluster({"shared_preload_libraries": library, "log_connections": "on",
                           "autovacuum": "off"}, extension=False) as cluster:
         cluster.execute("CREATE TABLE account AS SELECT id, 0 AS balance "
-                        "FROM generate_series(1, 10000) id; ALTER TABLE account ADD PRIMARY KEY (id)")
+                        "FROM generate_series(1, 10000) id; "
+                        "ALTER TABLE account ADD PRIMARY KEY (id)")
         cluster.execute("VACUUM ANALYZE account")
         cluster.instructions(100)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness import Background, Cluster
 
-from .common import (WORKLOAD_DATABASE, Figure, check_running, create_workload, processes_titled)
+from .common import WORKLOAD_DATABASE, Figure, check_running, create_workload, processes_titled
 
 MB = 1e6
 SECONDS_PER_DAY = 86400
@@ -26,9 +26,10 @@ def _store(cluster: Cluster) -> dict[str, Any]:
     cluster.execute("SELECT perfce_flush()")
     state = cluster.dicts(f"SELECT now(), ({TABLE_BYTES}) AS disk, "
                           "(pg_current_wal_insert_lsn() - '0/0')::float8 AS wal")[0]
-    state["streams"] = dict(cluster.rows("SELECT stream, sum(length(frames)) FROM ({}) s GROUP BY 1".format(
-        " UNION ALL ".join(f"TABLE perfce_store.{name}" for name in
-                           cluster.column("SELECT name FROM perfce_store.segment")))))
+    rows = " UNION ALL ".join(f"TABLE perfce_store.{name}" for name in
+                              cluster.column("SELECT name FROM perfce_store.segment"))
+    state["streams"] = dict(
+        cluster.rows(f"SELECT stream, sum(length(frames)) FROM ({rows}) s GROUP BY stream"))
     return state
 
 
@@ -58,8 +59,9 @@ def samples(quick: bool) -> list[Figure]:
     share = grown["streams"][SAMPLE_STREAM] / sum(grown["streams"].values())
     each = grown["disk"] * share / count
     return [Figure("Disk for each sample, indexes included, over pgbench",
-                   f"{each:.1f} bytes, of {count:,} samples in {grown['seconds']:.0f} s, with their "
-                   f"statements and lock edges; {grown['disk'] / count:.1f} with KPIs and roll-ups",
+                   f"{each:.1f} bytes, of {count:,} samples in {grown['seconds']:.0f} s, with "
+                   f"their statements and lock edges; {grown['disk'] / count:.1f} with KPIs and "
+                   "roll-ups",
                    "at most 8 bytes", each <= 8)]
 
 
@@ -84,8 +86,8 @@ def day(quick: bool) -> list[Figure]:
 
     disk, wal = (grown[key] * SECONDS_PER_DAY / grown["seconds"] / MB for key in ("disk", "wal"))
     return [Figure("Everything stored, scaled to a day",
-                   f"{disk:.0f} MB of disk and {wal:.0f} MB of WAL, at {active:.1f} active sessions "
-                   f"and {queries} queries",
+                   f"{disk:.0f} MB of disk and {wal:.0f} MB of WAL, at {active:.1f} active "
+                   f"sessions and {queries} queries",
                    "at most 400 MB of disk and 1 GB of WAL", disk <= 400 and wal <= 1000)]
 
 
