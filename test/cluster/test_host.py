@@ -139,6 +139,21 @@ def test_a_busy_program_of_the_same_user_is_a_neighbour(pg, source):
     assert sample["kernel_state"] in ("running", "runnable")
 
 
+def test_a_neighbours_memory_and_disk_writes_are_named(pg, source):
+    if os.major(pg.directory.stat().st_dev) == 0:
+        pytest.skip("the cluster's directory is on no block device")
+    name = f"copier-{source}"
+    rewrite = ("import os, sys, time\n"
+               "open('/proc/self/comm', 'w').write(sys.argv[1])\n"
+               "held = b'x' * 200_000_000\n"
+               "fd = os.open(sys.argv[2], os.O_WRONLY | os.O_CREAT | os.O_DSYNC)\n"
+               "while os.pwrite(fd, held[:500_000], 0): time.sleep(0.05)")
+    with Background(as_server_user([sys.executable, "-c", rewrite, name, pg.directory / name])):
+        for kpi, least in (("memory_neighbors", 195e6), ("io_neighbors", 1e6)):
+            pg.poll(f"SELECT count(*) FROM perfce_kpi_details({SINCE}) "
+                    "WHERE kpi = %s AND subject = %s AND value > %s", [kpi, name, least])
+
+
 def test_short_lived_neighbours_are_sampled(pg):
     use_source(pg, "ebpf")
     brief = program_named(pg, "sh", "brief")
