@@ -1,0 +1,445 @@
+/*
+ * Order search, after BOSS (Andrews and others, NeurIPS 2023).
+ *
+ * Given an order, each KPI takes its parents from those before it by forward and backward
+ * selection.  Each KPI in turn slides to its best place in the order.  Passing a neighbour changes
+ * the score only if an edge joins the two, so a slide costs as many selections as the KPI has
+ * edges.
+ */
+#include "causal/discover.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "causal/design.h"
+#include "causal/linear.h"
+
+#define MOST_FOUND 10 /* parents of one KPI, beside the required ones */
+#define MOST_ROUNDS 10
+#define MOST_PRODUCTS 1e10 /* multiplications spent on the correlation matrix */
+#define DOUBT 4			   /* a doubtful link's penalty, in ordinary penalties */
+
+/*
+ * With enough rows every slight misfit of a linear model is significant, so an edge must also
+ * explain this much of the variance that is left.
+ */
+#define LEAST_EXPLAINED 0.005
+
+/* What is left unexplained of a KPI that copies another, so that rounding decides nothing. */
+#define LEAST_VARIANCE 1e-6
+
+typedef struct Family
+{
+	double score;
+	int nparents;
+	int parents[MOST_FOUND];
+} Family;
+
+typedef struct State
+{
+	int *order;
+	Family *families;
+} State;
+
+typedef struct Searcher
+{
+	PceEnv *env;
+	PceSearch *search;
+	int size;
+	int nrows;
+	double *correlations;
+	State now;
+
+	/* Working space of choose_parents(). */
+	int *chosen;
+	double *factors;
+	double *variances;
+	double *covariances;
+	PceRegression *fit;
+} Searcher;
+
+static PceLinkState
+link_of(const Searcher *searcher, int cause, int effect)
+{
+	return PCE_CELL(searcher->search->links, searcher->size, effect, cause);
+}
+
+/* The fall in log variance that an edge must bring: the extended BIC's penalty, per row. */
+static double
+price(const Searcher *searcher, int cause, int effect)
+{
+	double rows = fmax(searcher->nrows * searcher->search->independence[effect], 4);
+	double penalty = fmax((log(rows) + 4 * log(searcher->size)) / rows, LEAST_EXPLAINED);
+
+	return link_of(searcher, cause, effect) == PCE_LINK_DOUBTFUL ? DOUBT * penalty : penalty;
+}
+
+/* One step of a Cholesky factorisation: takes the KPI at "pivot" out of all up to "place". */
+static void
+condition_on(Searcher *searcher, int pivot, int place, int step)
+{
+	const int *order = searcher->now.order;
+	const double *row = &PCE_CELL(searcher->correlations, searcher->size, order[pivot], 0);
+	double *factor = &PCE_CELL(searcher->factors, searcher->size, step, 0);
+	double variance = searcher->variances[pivot];
+	double scale = variance > LEAST_VARIANCE ? 1 / sqrt(variance) : 0;
+
+	for (int i = 0; i <= place; i++)
+		factor[i] = row[order[i]];
+	for (int earlier = 0; earlier < step; earlier++)
+	{
+		const double *other = &PCE_CELL(searcher->factors, searcher->size, earlier, 0);
+		double weight = other[pivot];
+
+		for (int i = 0; i <= place; i++)
+			factor[i] -= weight * other[i];
+	}
+	for (int i = 0; i <= place; i++)
+		factor[i] *= scale;
+	for (int i = 0; i <= place; i++)
+	{
+		searcher->variances[i] -= factor[i] * factor[i];
+		searcher->covariances[i] -= factor[i] * factor[place];
+	}
+	searcher->chosen[step] = order[pivot];
+}
+
+/* The place of the candidate that would add most to the score, or -1. */
+static int
+best_candidate(const Searcher *searcher, int place)
+{
+	const int *order = searcher->now.order;
+	double left = searcher->variances[place];
+	double best_gains[2] = {0, 0}; /* among open links, and among doubtful ones */
+	int candidates[2] = {-1, -1};
+
+	for (int i = 0; i < place; i++)
+	{
+		PceLinkState link = link_of(searcher, order[i], order[place]);
+		double covariance = searcher->covariances[i];
+
+		if (link > PCE_LINK_DOUBTFUL || searcher->variances[i] <= LEAST_VARIANCE ||
+			covariance * covariance <= best_gains[link] * searcher->variances[i])
+			continue;
+		best_gains[link] = covariance * covariance / searcher->variances[i];
+		candidates[link] = i;
+	}
+
+	int best = -1;
+	double best_profit = 0;
+
+	for (int link = 0; link < 2 && left > LEAST_VARIANCE; link++)
+	{
+		if (candidates[link] < 0)
+			continue;
+
+		double profit = log(left / fmax(left - best_gains[link], LEAST_VARIANCE)) -
+						price(searcher, order[candidates[link]], order[place]);
+
+		if (profit > best_profit)
+		{
+			best_profit = profit;
+			best = candidates[link];
+		}
+	}
+	return best;
+}
+
+/* Loads the regression of a KPI on the first "count" chosen ones. */
+static void
+regress(Searcher *searcher, int effect, int count)
+{
+	searcher->chosen[count] = effect;
+	pce_regression_load(searcher->fit, searcher->correlations, searcher->size, searcher->chosen,
+						count + 1);
+	for (int i = 0; i < count; i++)
+		pce_regression_enter(searcher->fit, i);
+}
+
+/* Drops the chosen parents that later ones made redundant, and scores the rest. */
+static Family
+prune(Searcher *searcher, int effect, int nrequired, int count)
+{
+	PceRegression *fit = searcher->fit;
+	Family family = {0};
+	int worst;
+
+	regress(searcher, effect, count);
+	do
+	{
+		double left = fmax(pce_regression_error(fit, count), LEAST_VARIANCE);
+		double worst_profit = 0;
+
+		worst = -1;
+		family = (Family){.score = -log(left)};
+		for (int i = nrequired; i < count; i++)
+		{
+			if (!fit->entered[i])
+				continue;
+
+			double cost = price(searcher, searcher->chosen[i], effect);
+			double profit = log1p(pce_regression_stake(fit, i, count) / left) - cost;
+
+			family.parents[family.nparents++] = searcher->chosen[i];
+			family.score -= cost;
+			if (profit < worst_profit)
+			{
+				worst_profit = profit;
+				worst = i;
+			}
+		}
+		if (worst >= 0)
+			pce_regression_leave(fit, worst);
+	} while (worst >= 0);
+	return family;
+}
+
+/* Chooses the parents of the KPI at a place, and returns the change in score. */
+static double
+choose_parents(Searcher *searcher, int place)
+{
+	const int *order = searcher->now.order;
+	int effect = order[place];
+	double before = searcher->now.families[effect].score;
+	int count = 0;
+
+	for (int i = 0; i <= place; i++)
+	{
+		searcher->variances[i] =
+			PCE_CELL(searcher->correlations, searcher->size, order[i], order[i]);
+		searcher->covariances[i] =
+			PCE_CELL(searcher->correlations, searcher->size, effect, order[i]);
+	}
+	for (int i = 0; i < place; i++)
+		if (link_of(searcher, order[i], effect) == PCE_LINK_REQUIRED)
+			condition_on(searcher, i, place, count++);
+
+	int nrequired = count;
+
+	/* With few rows, enough parents would fit anything. */
+	while (count < nrequired + MOST_FOUND && count < searcher->nrows / 8)
+	{
+		int candidate = best_candidate(searcher, place);
+
+		if (candidate < 0)
+			break;
+		condition_on(searcher, candidate, place, count++);
+	}
+	searcher->now.families[effect] = prune(searcher, effect, nrequired, count);
+	pce_tick(searcher->env);
+	return searcher->now.families[effect].score - before;
+}
+
+/* Exchanges the KPIs at a place and the next, if that is allowed, and adds up the change. */
+static bool
+exchange(Searcher *searcher, int place, double *change)
+{
+	int *order = searcher->now.order;
+	int first = order[place];
+	int second = order[place + 1];
+	const Family *family = &searcher->now.families[second];
+
+	if (searcher->search->tiers[first] != searcher->search->tiers[second] ||
+		link_of(searcher, first, second) == PCE_LINK_REQUIRED)
+		return false;
+	order[place] = second;
+	order[place + 1] = first;
+	for (int i = 0; i < family->nparents; i++)
+		if (family->parents[i] == first)
+		{
+			*change += choose_parents(searcher, place);
+			*change += choose_parents(searcher, place + 1);
+			break;
+		}
+	return true;
+}
+
+static State
+new_state(PceEnv *env, int size)
+{
+	return (State){pce_scratch(env, size, sizeof(int)), pce_scratch(env, size, sizeof(Family))};
+}
+
+static void
+copy_state(State *to, const State *from, int size)
+{
+	memcpy(to->order, from->order, size * sizeof(int));
+	memcpy(to->families, from->families, size * sizeof(Family));
+}
+
+/* Moves a KPI to its best place; returns whether that raised the score. */
+static bool
+slide(Searcher *searcher, int kpi, State *start, State *best)
+{
+	int size = searcher->size;
+	int origin = 0;
+	double best_change = 0;
+
+	while (searcher->now.order[origin] != kpi)
+		origin++;
+	copy_state(start, &searcher->now, size);
+	for (int step = -1; step <= 1; step += 2)
+	{
+		double change = 0;
+
+		for (int place = step < 0 ? origin - 1 : origin;
+			 place >= 0 && place < size - 1 && exchange(searcher, place, &change); place += step)
+			if (change > best_change + 1e-7)
+			{
+				best_change = change;
+				copy_state(best, &searcher->now, size);
+			}
+		copy_state(&searcher->now, start, size);
+	}
+	if (best_change > 0)
+		copy_state(&searcher->now, best, size);
+	return best_change > 0;
+}
+
+static void
+choose_all_parents(Searcher *searcher)
+{
+	for (int place = 0; place < searcher->size; place++)
+		choose_parents(searcher, place);
+}
+
+static void
+search_orders(Searcher *searcher)
+{
+	State start = new_state(searcher->env, searcher->size);
+	State best = new_state(searcher->env, searcher->size);
+	bool improved = true;
+
+	for (int round = 0; round < MOST_ROUNDS && improved; round++)
+	{
+		improved = false;
+		choose_all_parents(searcher);
+		for (int kpi = 0; kpi < searcher->size; kpi++)
+		{
+			pce_stage(searcher->env, "searching for the graph",
+					  (round + (double) kpi / searcher->size) / MOST_ROUNDS);
+			improved |= slide(searcher, kpi, &start, &best);
+		}
+	}
+}
+
+/*
+ * Two slowly drifting series correlate by chance.  Bartlett's formula for first-order processes
+ * tells how many independent rows they are worth.
+ */
+static double
+independence_of(Searcher *searcher, const PceDesign *design, int effect)
+{
+	const Family *family = &searcher->now.families[effect];
+	PceBlock *mark = searcher->env->scratch;
+	double *residuals = pce_scratch(searcher->env, design->nrows, sizeof(double));
+	int count = family->nparents;
+
+	memcpy(searcher->chosen, family->parents, count * sizeof(int));
+	for (int cause = 0; cause < searcher->size; cause++)
+		if (link_of(searcher, cause, effect) == PCE_LINK_REQUIRED)
+			searcher->chosen[count++] = cause;
+	regress(searcher, effect, count);
+	for (int i = 0; i <= count; i++)
+	{
+		double weight = i == count ? 1 : -pce_regression_slope(searcher->fit, i, count);
+
+		for (int row = 0; row < design->nrows && weight != 0; row++)
+			residuals[row] += weight * pce_design_value(design, searcher->chosen[i], row);
+		pce_tick(searcher->env);
+	}
+
+	double product = pce_persistence(residuals, design->nrows) *
+					 pce_persistence(design->inputs[effect].values, design->nrows);
+
+	pce_rewind(searcher->env, mark);
+	return pow((1 - product) / (1 + product), (double) searcher->nrows / design->nrows);
+}
+
+/* Turns the cross products, in place, into a correlation matrix without the constant. */
+static double *
+correlate(PceEnv *env, PceMoments *moments)
+{
+	int size = moments->size - 1;
+	double *matrix = moments->total;
+	double *means = pce_scratch(env, size, sizeof(double));
+	double *scales = pce_scratch(env, size, sizeof(double));
+
+	for (int i = 0; i < size; i++)
+	{
+		means[i] = matrix[i + 1] / moments->nrows;
+
+		double variance =
+			PCE_CELL(matrix, size + 1, i + 1, i + 1) / moments->nrows - means[i] * means[i];
+
+		scales[i] = variance > LEAST_VARIANCE ? 1 / sqrt(variance) : 0;
+	}
+	for (int i = 0; i < size; i++)
+		for (int j = 0; j < size; j++)
+			PCE_CELL(matrix, size, i, j) =
+				(PCE_CELL(matrix, size + 1, i + 1, j + 1) / moments->nrows - means[i] * means[j]) *
+				scales[i] * scales[j];
+	return matrix;
+}
+
+static int
+most_parents(const Searcher *searcher)
+{
+	int most = 0;
+
+	for (int effect = 0; effect < searcher->size; effect++)
+	{
+		int count = 0;
+
+		for (int cause = 0; cause < searcher->size; cause++)
+			count += link_of(searcher, cause, effect) == PCE_LINK_REQUIRED;
+		most = count > most ? count : most;
+	}
+	return most + MOST_FOUND;
+}
+
+void
+pce_discover(PceEnv *env, const PceDataFrame *frame, PceSearch *search)
+{
+	PceBlock *mark = env->scratch;
+	int size = frame->ncolumns;
+	PceDesign *design = pce_design(env, frame->nrows, frame->exposure, size);
+	Searcher searcher = {.env = env, .search = search, .size = size, .now = new_state(env, size)};
+
+	pce_stage(env, "correlating the KPIs", -1);
+	for (int column = 0; column < size; column++)
+	{
+		pce_design_linear(design, pce_design_input(design, frame->columns[column], false));
+		pce_design_tame(design, column);
+		search->independence[column] = 1;
+	}
+
+	double affordable = fmin(2 * MOST_PRODUCTS / size / size, frame->nrows);
+	PceMoments *moments = pce_design_moments(design, 1, (int) affordable, true);
+	int most = most_parents(&searcher);
+
+	searcher.nrows = moments->nrows;
+	searcher.correlations = correlate(env, moments);
+	searcher.chosen = pce_scratch(env, most + 1, sizeof(int));
+	searcher.factors = pce_scratch(env, (size_t) most * size, sizeof(double));
+	searcher.variances = pce_scratch(env, size, sizeof(double));
+	searcher.covariances = pce_scratch(env, size, sizeof(double));
+	searcher.fit = pce_regression(env, most + 1);
+	memcpy(searcher.now.order, search->order, size * sizeof(int));
+
+	/* Equivalent graphs score alike only while all KPIs pay one price, so the order comes first. */
+	search_orders(&searcher);
+	for (int kpi = 0; kpi < size; kpi++)
+		search->independence[kpi] = independence_of(&searcher, design, kpi);
+	choose_all_parents(&searcher);
+
+	memcpy(search->order, searcher.now.order, size * sizeof(int));
+	for (int effect = 0; effect < size; effect++)
+	{
+		const Family *family = &searcher.now.families[effect];
+
+		for (int i = 0; i < family->nparents; i++)
+			PCE_CELL(search->links, size, effect, family->parents[i]) = PCE_LINK_FOUND;
+	}
+	pce_rewind(env, mark);
+}

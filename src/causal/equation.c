@@ -1,0 +1,633 @@
+/*
+ * Fits an equation in four steps: choose the parents and knots by BIC; fit them together, with a
+ * control function for each parent that needs an instrument; refit each confounded parent by double
+ * machine learning; and bootstrap each edge's support.
+ */
+#include "causal/equation.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "causal/linear.h"
+
+#define MOST_ROWS 20000
+#define LEAST_ROWS 10
+#define LEAST_DML_ROWS 200
+#define HINGES 40 /* among all parents */
+#define MOST_INTERACTING 6
+#define BOOTSTRAPS 40
+
+/* Standard errors by which instrumented and plain slopes must differ to reveal a confounder. */
+#define HAUSMAN_LIMIT 3
+
+/* A parent's columns in the design. */
+typedef struct Part
+{
+	PceTerm *term;
+	const PceEdgeContext *context;
+	int input;
+	int linear;	  /* its hinges follow */
+	int nhinges;  /* on offer */
+	int ncolumns; /* chosen: none, or the linear one and some hinges */
+	int columns[PCE_MAX_KNOTS + 1];
+	PceFirstStage stage;
+	bool instrumented;
+	double slopes[PCE_REPLICATES][PCE_MAX_KNOTS + 1]; /* of each segment, standardised */
+	double hausman[PCE_REPLICATES];					  /* the control function's slope */
+} Part;
+
+typedef struct Equation
+{
+	PceEnv *env;
+	PceDesign *design;
+	PceMoments *moments;
+	int nparts;
+	Part *parts;
+	int nparent_features; /* the constant, the parents' own features and their products */
+	int y;
+	double rows; /* independent ones */
+	double *matrix;
+	PceRegression *fit;
+	int *columns;
+	int *signs;
+} Equation;
+
+static bool
+is_optional(const PceTerm *term)
+{
+	return term->sign != 0;
+}
+
+/* Lays out the first stage: the other parents, this one's instruments, and a spare column. */
+static void
+add_instruments(Equation *equation, const PceDataFrame *frame, Part *part)
+{
+	PceDesign *design = equation->design;
+	PceFirstStage *stage = &part->stage;
+	int count = 1;
+
+	stage->columns =
+		pce_scratch(equation->env, equation->nparts + 3 * PCE_MAX_INSTRUMENTS + 1, sizeof(int));
+	for (int i = 0; i < equation->nparts; i++)
+		if (&equation->parts[i] != part)
+			stage->columns[count++] = equation->parts[i].linear;
+	stage->nexogenous = count;
+	for (int i = 0; i < part->context->ninstruments; i++)
+	{
+		int input = pce_design_input(design, frame->columns[part->context->instruments[i]], false);
+		int first = pce_design_linear(design, input);
+
+		pce_design_hinges(design, input, frame->nrows >= LEAST_DML_ROWS ? 2 : 0);
+		for (int feature = first; feature < design->nfeatures; feature++)
+			stage->columns[count++] = feature;
+	}
+	stage->ninstruments = count - stage->nexogenous;
+	stage->columns[count] = part->linear;
+	stage->residual = pce_design_linear(design, part->input);
+}
+
+static void
+lay_out(Equation *equation, const PceSem *sem, const PceDataFrame *frame, int at,
+		const PceEdgeContext *contexts)
+{
+	PceEnv *env = equation->env;
+	const PceSemNode *node = &sem->nodes[at];
+	PceDesign *design = pce_design(env, frame->nrows, frame->exposure,
+								   node->nterms * (PCE_MAX_INSTRUMENTS + 1) + 1);
+
+	equation->design = design;
+	equation->parts = pce_scratch(env, node->nterms, sizeof(Part));
+	for (int i = 0; i < node->nterms; i++)
+	{
+		const PceSemNode *parent = &sem->nodes[node->terms[i].parent];
+
+		/* A fault among the parents would take the credit from the KPIs that it acts through. */
+		if (parent->sd > 0 && parent->role != PCE_ROLE_FAULT)
+			equation->parts[equation->nparts++] =
+				(Part){.term = &node->terms[i], .context = &contexts[i]};
+	}
+	for (int i = 0; i < equation->nparts; i++)
+	{
+		Part *part = &equation->parts[i];
+
+		part->input = pce_design_input(design, frame->columns[part->term->parent], false);
+		part->linear = pce_design_linear(design, part->input);
+		part->nhinges = pce_design_hinges(
+			design, part->input, pce_hinge_allowance(frame->nrows, equation->nparts, HINGES));
+	}
+	if (equation->nparts > 2 && equation->nparts <= MOST_INTERACTING &&
+		frame->nrows >= LEAST_DML_ROWS)
+		pce_design_products(design, 0, equation->nparts);
+	equation->nparent_features = design->nfeatures;
+	for (int i = 0; i < equation->nparts; i++)
+		if (equation->parts[i].context->ninstruments > 0)
+			add_instruments(equation, frame, &equation->parts[i]);
+	equation->y = pce_design_linear(design, pce_design_input(design, frame->columns[at], true));
+}
+
+/* Sets equation->matrix to a replicate, with the control functions in place. */
+static void
+load_replicate(Equation *equation, int replicate)
+{
+	const PceMoments *moments = equation->moments;
+
+	pce_moments_replicate(moments, replicate, equation->matrix);
+	for (int i = 0; i < equation->nparts; i++)
+		if (equation->parts[i].instrumented)
+			pce_first_stage(equation->env, &equation->parts[i].stage, equation->matrix,
+							moments->size, moments->nrows);
+}
+
+static bool
+is_worth(const Equation *equation, double stake, double error, int ncolumns)
+{
+	return equation->rows * log1p(stake / error) > ncolumns * log(equation->rows) + 4;
+}
+
+/* The column that would help most, if it is worth having; else -1. */
+static int
+best_column(const Equation *equation)
+{
+	const PceRegression *fit = equation->fit;
+	double best_stake = 0;
+	int best = -1;
+
+	for (int i = 0; i < equation->nparts; i++)
+	{
+		const Part *part = &equation->parts[i];
+		int nknots = 0;
+
+		for (int k = 1; k <= part->nhinges; k++)
+			nknots += fit->entered[part->linear + k];
+		for (int k = 0; k <= (nknots < PCE_MAX_KNOTS ? part->nhinges : 0); k++)
+		{
+			int column = part->linear + k;
+			double stake = pce_regression_stake(fit, column, equation->y);
+			bool is_first = nknots == 0 && !fit->entered[part->linear];
+
+			if (fit->entered[column] || stake <= best_stake ||
+				(is_first &&
+				 PCE_CELL(fit->cells, fit->size, column, equation->y) * part->term->sign < 0))
+				continue;
+			best_stake = stake;
+			best = column;
+		}
+	}
+
+	double error = pce_regression_error(fit, equation->y);
+	double left = fmax(error - best_stake, 1e-9 * fit->spread[equation->y]);
+
+	return is_worth(equation, error - left, left, 1) ? best : -1;
+}
+
+static void
+choose_columns(Equation *equation)
+{
+	PceRegression *fit = equation->fit;
+	int room = equation->moments->nrows / 3;
+
+	load_replicate(equation, 0);
+	pce_regression_load(fit, equation->matrix, equation->moments->size, NULL,
+						equation->moments->size);
+	pce_regression_enter(fit, 0);
+	for (int i = 0; i < equation->nparts && room > 0; i++)
+	{
+		const Part *part = &equation->parts[i];
+
+		if (!is_optional(part->term) || part->instrumented)
+			room -= pce_regression_enter(fit, part->linear);
+		if (part->instrumented)
+			pce_regression_enter(fit, part->stage.residual);
+	}
+	for (int column; room > 0 && (column = best_column(equation)) >= 0; room--)
+		pce_regression_enter(fit, column);
+
+	for (int i = 0; i < equation->nparts; i++)
+	{
+		Part *part = &equation->parts[i];
+
+		part->columns[0] = part->linear;
+		part->ncolumns = 1;
+		for (int k = 1; k <= part->nhinges; k++)
+			if (fit->entered[part->linear + k])
+				part->columns[part->ncolumns++] = part->linear + k;
+		if (part->ncolumns == 1 && !fit->entered[part->linear])
+			part->ncolumns = 0;
+	}
+}
+
+/* Turns a part's hinges into segments, each hinge less the next, whose slopes can carry a sign. */
+static void
+to_segments(Equation *equation, const Part *part, int first)
+{
+	PceRegression *fit = equation->fit;
+
+	for (int k = first; k < first + part->ncolumns; k++)
+	{
+		equation->signs[k] = part->term->sign;
+		if (k == first + part->ncolumns - 1)
+			break;
+		for (int j = 0; j < fit->size; j++)
+			PCE_CELL(fit->cells, fit->size, k, j) -= PCE_CELL(fit->cells, fit->size, k + 1, j);
+		for (int j = 0; j < fit->size; j++)
+			PCE_CELL(fit->cells, fit->size, j, k) -= PCE_CELL(fit->cells, fit->size, j, k + 1);
+		fit->spread[k] = PCE_CELL(fit->cells, fit->size, k, k);
+	}
+}
+
+/* Lists the constant, the chosen columns, any control functions, and y; returns y's place. */
+static int
+list_columns(Equation *equation, bool with_controls)
+{
+	int count = 1;
+
+	equation->columns[0] = 0;
+	for (int i = 0; i < equation->nparts; i++)
+		for (int k = 0; k < equation->parts[i].ncolumns; k++)
+			equation->columns[count++] = equation->parts[i].columns[k];
+	for (int i = 0; with_controls && i < equation->nparts; i++)
+		if (equation->parts[i].instrumented)
+			equation->columns[count++] = equation->parts[i].stage.residual;
+	equation->columns[count] = equation->y;
+	memset(equation->signs, 0, count * sizeof(int));
+	return count;
+}
+
+static void
+fit_jointly(Equation *equation)
+{
+	PceRegression *fit = equation->fit;
+	int y = list_columns(equation, true);
+
+	for (int replicate = 0; replicate < PCE_REPLICATES; replicate++)
+	{
+		int at = 1;
+
+		load_replicate(equation, replicate);
+		pce_regression_load(fit, equation->matrix, equation->moments->size, equation->columns,
+							y + 1);
+		for (int i = 0, first = 1; i < equation->nparts; first += equation->parts[i++].ncolumns)
+			to_segments(equation, &equation->parts[i], first);
+		pce_regression_signed(equation->env, fit, equation->signs);
+		for (int i = 0; i < equation->nparts; i++)
+			for (int k = 0; k < equation->parts[i].ncolumns; k++)
+				equation->parts[i].slopes[replicate][k] = pce_regression_slope(fit, at++, y);
+		for (int i = 0; i < equation->nparts; i++)
+			if (equation->parts[i].instrumented)
+				equation->parts[i].hausman[replicate] = pce_regression_slope(fit, at++, y);
+		pce_tick(equation->env);
+	}
+}
+
+/*
+ * Fits with every strong instrument, and again without those that prove needless, since plain least
+ * squares is far more precise.  Returns whether any is left.
+ */
+static bool
+fit_with_instruments(Equation *equation)
+{
+	const PceMoments *moments = equation->moments;
+	bool dropped = false;
+	bool any = false;
+
+	for (int i = 0; i < equation->nparts; i++)
+	{
+		Part *part = &equation->parts[i];
+
+		if (part->context->ninstruments == 0)
+			continue;
+		pce_moments_replicate(moments, 0, equation->matrix);
+		part->instrumented =
+			pce_first_stage(equation->env, &part->stage, equation->matrix, moments->size,
+							moments->nrows) >= PCE_STRONG_INSTRUMENT;
+	}
+	choose_columns(equation);
+	fit_jointly(equation);
+	for (int i = 0; i < equation->nparts; i++)
+	{
+		Part *part = &equation->parts[i];
+		PceEstimate bias = pce_jackknife(part->hausman, PCE_BLOCKS);
+
+		if (part->instrumented && !part->context->hidden &&
+			fabs(bias.value) <= HAUSMAN_LIMIT * bias.std_error)
+		{
+			part->instrumented = false;
+			dropped = true;
+		}
+		any |= part->instrumented;
+	}
+	if (dropped)
+	{
+		choose_columns(equation);
+		fit_jointly(equation);
+	}
+	return any;
+}
+
+/* Sets the weights of all the design's columns in what the equation leaves unexplained. */
+static void
+residual_weights(const Equation *equation, int replicate, double *weights)
+{
+	memset(weights, 0, equation->moments->size * sizeof(double));
+	weights[equation->y] = 1;
+	for (int i = 0; i < equation->nparts; i++)
+	{
+		const Part *part = &equation->parts[i];
+		const double *slopes = part->slopes[replicate];
+
+		for (int k = 0; k < part->ncolumns; k++)
+			weights[part->columns[k]] = (k > 0 ? slopes[k - 1] : 0) - slopes[k];
+	}
+
+	/* The constant makes the residual's mean zero. */
+	const double *left_out =
+		pce_moments_block(equation->moments, replicate > 0 ? replicate - 1 : 0);
+	double share = replicate > 0;
+
+	for (int column = 1; column < equation->moments->size; column++)
+		weights[0] -= weights[column] *
+					  (equation->moments->total[column] - share * left_out[column]) /
+					  (equation->moments->total[0] - share * left_out[0]);
+}
+
+static double
+sum_of_squares(const double *matrix, const double *weights, int size)
+{
+	double sum = 0;
+
+	for (int i = 0; i < size; i++)
+		for (int j = 0; weights[i] != 0 && j < size; j++)
+			sum += weights[i] * weights[j] * PCE_CELL(matrix, size, i, j);
+	return sum;
+}
+
+/* The part of y's variance that the equation explains in blocks that it was not fitted on. */
+static double
+held_out_fit(const Equation *equation, double *weights)
+{
+	const PceMoments *moments = equation->moments;
+	double error = 0;
+
+	for (int block = 0; block < PCE_BLOCKS; block++)
+	{
+		residual_weights(equation, block + 1, weights);
+		error += sum_of_squares(pce_moments_block(moments, block), weights, moments->size);
+	}
+	return pce_clamp(
+		1 - error / fmax(PCE_CELL(moments->total, moments->size, equation->y, equation->y), 1e-9),
+		0, 1);
+}
+
+/* Refits one parent on what flexible models of all the others leave of it and of y. */
+static void
+refit_by_dml(Equation *equation, Part *part)
+{
+	PceEnv *env = equation->env;
+	PceBlock *mark = env->scratch;
+	int *nuisance = pce_scratch(env, equation->nparent_features, sizeof(int));
+	int kept[PCE_MAX_KNOTS + 2];
+	int nnuisance = 0;
+
+	for (int i = 0; i < equation->nparent_features; i++)
+	{
+		const PceFeature *feature = &equation->design->features[i];
+		bool usable = true;
+
+		for (int k = 0; k < 2; k++)
+		{
+			int input = k ? feature->second.input : feature->first.input;
+
+			usable &= input < 0 || (input != part->input && equation->parts[input].ncolumns > 0);
+		}
+		if (usable)
+			nuisance[nnuisance++] = i;
+	}
+	memcpy(kept, part->columns, part->ncolumns * sizeof(int));
+	kept[part->ncolumns] = equation->y;
+
+	PceMoments *left =
+		pce_cross_fit(env, equation->moments, kept, part->ncolumns + 1, nuisance, nnuisance);
+
+	for (int replicate = 0; replicate < PCE_REPLICATES; replicate++)
+	{
+		pce_moments_replicate(left, replicate, equation->matrix);
+		pce_regression_load(equation->fit, equation->matrix, left->size, NULL, left->size);
+		equation->signs[0] = 0;
+		to_segments(equation, part, 1);
+		pce_regression_signed(env, equation->fit, equation->signs);
+		for (int k = 0; k < part->ncolumns; k++)
+			part->slopes[replicate][k] = pce_regression_slope(equation->fit, k + 1, left->size - 1);
+	}
+	part->term->method = PCE_METHOD_DML;
+	pce_rewind(env, mark);
+}
+
+/*
+ * Parents that nearly copy one another cannot be told apart one at a time, and the separate answers
+ * no longer add up to y.  The joint fit then stands.
+ */
+static void
+refit_confounded(Equation *equation, double *weights)
+{
+	Part *joint = pce_scratch(equation->env, equation->nparts, sizeof(Part));
+	double joint_fit = held_out_fit(equation, weights);
+	int nchosen = 0;
+
+	memcpy(joint, equation->parts, equation->nparts * sizeof(Part));
+	for (int i = 0; i < equation->nparts; i++)
+		nchosen += equation->parts[i].ncolumns > 0;
+	for (int i = 0; i < equation->nparts && nchosen > 1; i++)
+		if (equation->parts[i].ncolumns > 0 && equation->parts[i].context->confounded)
+			refit_by_dml(equation, &equation->parts[i]);
+	if (!is_optional(joint[0].term) || held_out_fit(equation, weights) > joint_fit - 0.05)
+		return;
+	memcpy(equation->parts, joint, equation->nparts * sizeof(Part));
+	for (int i = 0; i < equation->nparts; i++)
+		if (joint[i].term->method == PCE_METHOD_DML)
+			joint[i].term->method = PCE_METHOD_OLS;
+}
+
+static void
+bootstrap_support(Equation *equation, uint64_t seed)
+{
+	const PceMoments *moments = equation->moments;
+	PceRegression *fit = equation->fit;
+	gsl_rng *rng = pce_generator(equation->env, seed);
+	int y = list_columns(equation, false);
+	int *votes = pce_scratch(equation->env, equation->nparts, sizeof(int));
+
+	for (int round = 0; round < BOOTSTRAPS; round++)
+	{
+		memset(equation->matrix, 0, (size_t) (y + 1) * (y + 1) * sizeof(double));
+		for (int draw = 0; draw < PCE_BLOCKS; draw++)
+		{
+			double *block = pce_moments_block(moments, (int) gsl_rng_uniform_int(rng, PCE_BLOCKS));
+
+			pce_regression_load(fit, block, moments->size, equation->columns, y + 1);
+			for (int cell = 0; cell < (y + 1) * (y + 1); cell++)
+				equation->matrix[cell] += fit->cells[cell];
+		}
+		pce_regression_load(fit, equation->matrix, y + 1, NULL, y + 1);
+		for (int column = 0; column < y; column++)
+			pce_regression_enter(fit, column);
+
+		double error = pce_regression_error(fit, y);
+
+		for (int i = 0, first = 1; i < equation->nparts; first += equation->parts[i++].ncolumns)
+		{
+			int ncolumns = equation->parts[i].ncolumns;
+
+			for (int k = 0; k < ncolumns; k++)
+				pce_regression_leave(fit, first + k);
+			votes[i] += is_worth(equation, pce_regression_error(fit, y) - error, error, ncolumns);
+			for (int k = 0; k < ncolumns; k++)
+				pce_regression_enter(fit, first + k);
+		}
+		pce_tick(equation->env);
+	}
+	for (int i = 0; i < equation->nparts; i++)
+		equation->parts[i].term->support = (double) votes[i] / BOOTSTRAPS;
+}
+
+/* The slope of the straight line nearest to a part, over the rows seen. */
+static double
+overall_slope(const PceMoments *moments, const Part *part, int replicate)
+{
+	const double *sums = moments->total;
+	const double *slopes = part->slopes[replicate];
+	double covariances[PCE_MAX_KNOTS + 1] = {0};
+	double sum = 0;
+
+	for (int k = 0; k < part->ncolumns; k++)
+	{
+		covariances[k] = PCE_CELL(sums, moments->size, part->linear, part->columns[k]) -
+						 sums[part->linear] * sums[part->columns[k]] / sums[0];
+		sum += (slopes[k] - (k > 0 ? slopes[k - 1] : 0)) * covariances[k];
+	}
+	return covariances[0] > 0 ? sum / covariances[0] : 0;
+}
+
+/* Stores a part in its term, in the KPIs' own units. */
+static void
+store_term(const Equation *equation, const Part *part)
+{
+	const PceDesign *design = equation->design;
+	const PceInput *parent = &design->inputs[part->input];
+	double unit = design->inputs[design->ninputs - 1].sd / parent->sd;
+	PceTerm *term = part->term;
+	double weights[PCE_REPLICATES];
+	bool flat = true;
+
+	for (int k = 0; k < part->ncolumns; k++)
+		flat &= part->slopes[0][k] == 0;
+	if (flat)
+	{
+		term->method = PCE_METHOD_NONE;
+		return;
+	}
+	term->nknots = part->ncolumns - 1;
+	for (int k = 0; k < term->nknots; k++)
+		term->knots[k] =
+			parent->mean + parent->sd * design->features[part->columns[k + 1]].first.knot;
+	term->slopes =
+		pce_alloc(equation->env, (size_t) PCE_REPLICATES * part->ncolumns, sizeof(double));
+	for (int replicate = 0; replicate < PCE_REPLICATES; replicate++)
+	{
+		for (int k = 0; k < part->ncolumns; k++)
+			term->slopes[replicate * part->ncolumns + k] = part->slopes[replicate][k] * unit;
+		weights[replicate] = overall_slope(equation->moments, part, replicate) * unit;
+	}
+	term->weight = weights[0];
+	term->std_error = pce_jackknife(weights, PCE_BLOCKS).std_error;
+}
+
+/*
+ * Sets the intercept, and decides whether the residual adds to the fitted value or multiplies it,
+ * as in a queue: whichever makes the residuals likelier.
+ */
+static void
+describe_residual(PceEnv *env, PceSem *sem, const PceDataFrame *frame, int at)
+{
+	PceSemNode *node = &sem->nodes[at];
+	int count = frame->nrows < MOST_ROWS ? frame->nrows : MOST_ROWS;
+	double *fitted = pce_scratch(env, count, sizeof(double));
+	double *residuals = pce_scratch(env, count, sizeof(double));
+	double *weights = pce_scratch(env, count, sizeof(double));
+
+	for (int i = 0; i < count; i++)
+	{
+		int row = pce_spread_row(i, count, frame->nrows);
+
+		for (int k = 0; k < node->nterms; k++)
+		{
+			const PceTerm *term = &node->terms[k];
+			double value = frame->columns[term->parent][row];
+
+			if (term->slopes && !isnan(value))
+				fitted[i] += pce_term_change(term, 0, sem->nodes[term->parent].mean, value);
+		}
+		residuals[i] = frame->columns[at][row] - fitted[i];
+		weights[i] = frame->exposure ? frame->exposure[row] : 1;
+	}
+
+	PceSummary plain = pce_summarize(residuals, weights, count);
+
+	node->intercept = plain.count > 0 ? plain.mean : node->mean;
+	if (node->low < 0)
+		return;
+
+	double least =
+		fmax(pce_quantile(env, frame->columns[at], frame->nrows, 0.25), node->mean / 100);
+
+	for (int i = 0; i < count; i++)
+	{
+		double scale = fmax(node->intercept + fitted[i], least);
+
+		residuals[i] = (residuals[i] - node->intercept) / scale;
+		fitted[i] = isnan(residuals[i]) ? NAN : log(scale);
+	}
+
+	double scaled_sd = pce_summarize(residuals, weights, count).sd *
+					   exp(pce_summarize(fitted, weights, count).mean);
+
+	if (scaled_sd < 0.9 * plain.sd)
+		node->floor = least;
+}
+
+void
+pce_fit_equation(PceEnv *env, PceSem *sem, const PceDataFrame *frame, int node,
+				 const PceEdgeContext *contexts, double independence, uint64_t seed)
+{
+	PceBlock *mark = env->scratch;
+	Equation equation = {.env = env};
+
+	lay_out(&equation, sem, frame, node, contexts);
+	if (equation.nparts > 0)
+		equation.moments = pce_design_moments(equation.design, PCE_BLOCKS, MOST_ROWS, false);
+	if (equation.nparts > 0 && equation.moments->nrows >= LEAST_ROWS)
+	{
+		int nrows = equation.moments->nrows;
+		int size = equation.moments->size;
+		double *weights = pce_scratch(env, size, sizeof(double));
+
+		equation.rows = pce_clamp(frame->nrows * independence, LEAST_ROWS, nrows);
+		equation.matrix = pce_scratch(env, (size_t) size * size, sizeof(double));
+		equation.fit = pce_regression(env, size);
+		equation.columns = pce_scratch(env, size, sizeof(int));
+		equation.signs = pce_scratch(env, size, sizeof(int));
+
+		bool instrumented = fit_with_instruments(&equation);
+
+		for (int i = 0; i < equation.nparts; i++)
+			equation.parts[i].term->method =
+				equation.parts[i].instrumented ? PCE_METHOD_IV : PCE_METHOD_OLS;
+		if (!instrumented && nrows >= LEAST_DML_ROWS && nrows >= 5 * equation.nparent_features)
+			refit_confounded(&equation, weights);
+		bootstrap_support(&equation, seed);
+		for (int i = 0; i < equation.nparts; i++)
+			store_term(&equation, &equation.parts[i]);
+		sem->nodes[node].fit = held_out_fit(&equation, weights);
+		describe_residual(env, sem, frame, node);
+	}
+	pce_rewind(env, mark);
+}

@@ -1,0 +1,277 @@
+/*
+ * Blame starts at the target and flows up the graph.  At each node the parents take what the
+ * equation says they explain.  Equations fitted in calm times miss effects that appear only under
+ * stress, so of the rest a parent also takes as much as its own shift makes plausible: in a linear
+ * model no child is more surprising than the parent that moved it.  What is left stays.
+ */
+#include "causal/rank.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <gsl/gsl_randist.h>
+
+/* How far an edge is believed where its equation is silent. */
+#define TRUST_KNOWN 1.0
+#define TRUST_LEARNED 0.7
+
+/* The blame of a KPI that no flow reaches, since graphs are incomplete; learned ones more so. */
+#define OFF_PATH_KNOWN 0.02
+#define OFF_PATH_LEARNED 0.3
+
+#define DENSITY_SAMPLE 1000
+
+typedef struct Flow
+{
+	const PceCase *incident;
+	double *surprises;
+	double *directions; /* 1 or -1; 0 if unknown */
+	double *shares;		/* working space, by term */
+	double *claims;
+} Flow;
+
+/* Among nodes that the user's graph names, only that graph carries blame. */
+static bool
+carries_blame(const PceSem *sem, int node, const PceTerm *term)
+{
+	const PceSemNode *parent = &sem->nodes[term->parent];
+
+	if (!pce_node_is_measured(parent) || sem->nodes[node].role == PCE_ROLE_UNOBSERVED)
+		return false;
+	return term->origin != PCE_ORIGIN_LEARNED || !parent->in_graph || !sem->nodes[node].in_graph;
+}
+
+static bool
+is_significant(const PceTerm *term)
+{
+	return term->slopes && (fabs(term->weight) > 2 * term->std_error || term->support >= 0.5);
+}
+
+double
+pce_explain_shift(const PceCase *incident, int node, double *shares)
+{
+	const PceSem *sem = incident->sem;
+	const PceSemNode *child = &sem->nodes[node];
+	double change = incident->shifts[node].after - incident->shifts[node].before;
+	double net = 0;
+	double helping = 0;
+
+	for (int i = 0; i < child->nterms; i++)
+	{
+		const PceTerm *term = &child->terms[i];
+		const PceKpiShift *parent = &incident->shifts[term->parent];
+		double share = 0;
+
+		if (is_significant(term) && carries_blame(sem, node, term))
+			share = pce_term_change(term, 0, parent->before, parent->after) / change;
+		share = isfinite(share) ? share : 0;
+		shares[i] = fmax(share, 0);
+		net += share;
+		helping += shares[i];
+	}
+	net = pce_clamp(net, 0, 1);
+	for (int i = 0; i < child->nterms && helping > 0; i++)
+		shares[i] *= net / helping;
+	return 1 - net;
+}
+
+/* A node without data is as surprising as its parents, so that blame passes through it. */
+static void
+measure_surprises(Flow *flow)
+{
+	const PceSem *sem = flow->incident->sem;
+
+	for (int at = 0; at < sem->nnodes; at++)
+	{
+		const PceSemNode *node = &sem->nodes[at];
+		double score = flow->incident->shifts[at].score;
+
+		if (!isnan(score))
+		{
+			flow->surprises[at] = log1p(score * score) / 2;
+			flow->directions[at] = score > 0 ? 1 : -1;
+			continue;
+		}
+		for (int i = 0; i < node->nterms; i++)
+			if (carries_blame(sem, at, &node->terms[i]))
+				flow->surprises[at] =
+					fmax(flow->surprises[at], flow->surprises[node->terms[i].parent]);
+	}
+}
+
+/* How much of a child's shift a parent's own could account for, going by their sizes alone. */
+static double
+plausibility(const Flow *flow, int node, const PceTerm *term)
+{
+	const PceSem *sem = flow->incident->sem;
+	double agreement = flow->directions[node] * flow->directions[term->parent];
+	double trust = term->origin == PCE_ORIGIN_LEARNED ? TRUST_LEARNED : TRUST_KNOWN;
+
+	if (!carries_blame(sem, node, term) || term->method == PCE_METHOD_IDENTITY)
+		return 0;
+	if (is_significant(term) && term->weight < 0)
+		agreement = -agreement;
+	if (agreement < 0)
+		trust *= is_significant(term) ? 0.25 : 0.5;
+	return trust * flow->surprises[term->parent];
+}
+
+/* Sets the share of a node's blame that goes to each parent, and returns the share that stays. */
+static double
+divide(const Flow *flow, int at)
+{
+	const PceSemNode *node = &flow->incident->sem->nodes[at];
+	double rest = pce_explain_shift(flow->incident, at, flow->shares);
+	double strongest = 0;
+	double claimed = 0;
+
+	for (int i = 0; i < node->nterms; i++)
+	{
+		double claim = plausibility(flow, at, &node->terms[i]);
+
+		strongest = fmax(strongest, claim);
+		flow->claims[i] = claim * claim;
+		claimed += flow->claims[i];
+	}
+	if (claimed == 0)
+		return rest;
+
+	/* The better the equation, the more its word counts that the rest is the node's own. */
+	double doubt = 1 - pow(fmax(node->fit, 0), 2) / 2;
+	double passed = rest * doubt * pow(fmin(strongest / flow->surprises[at], 1), 2);
+
+	if (isnan(flow->incident->shifts[at].score))
+		passed = rest;
+	for (int i = 0; i < node->nterms; i++)
+		flow->shares[i] += passed * flow->claims[i] / claimed;
+	return rest - passed;
+}
+
+static void
+blame_by_flow(PceEnv *env, const PceCase *incident, double *blames)
+{
+	const PceSem *sem = incident->sem;
+	double *arriving = pce_scratch(env, sem->nnodes, sizeof(double));
+	Flow flow = {incident, pce_scratch(env, sem->nnodes, sizeof(double)),
+				 pce_scratch(env, sem->nnodes, sizeof(double)),
+				 pce_scratch(env, sem->nnodes, sizeof(double)),
+				 pce_scratch(env, sem->nnodes, sizeof(double))};
+	bool known_target = false;
+
+	for (int i = 0; i < sem->nodes[incident->target].nterms; i++)
+		known_target |= sem->nodes[incident->target].terms[i].origin != PCE_ORIGIN_LEARNED;
+	measure_surprises(&flow);
+	arriving[incident->target] = 1;
+	for (int at = sem->nnodes - 1; at >= 0; at--)
+	{
+		const PceSemNode *node = &sem->nodes[at];
+		double stays = divide(&flow, at);
+		double off_path = known_target ? OFF_PATH_KNOWN : OFF_PATH_LEARNED;
+
+		/* The target is no candidate, so all its blame moves on, however little is explained. */
+		double passed = at == incident->target ? 1 / fmax(1 - stays, 0.2) : 1;
+
+		for (int i = 0; i < node->nterms; i++)
+			arriving[node->terms[i].parent] += arriving[at] * flow.shares[i] * passed;
+		blames[at] = flow.surprises[at] * stays * (sqrt(arriving[at]) + off_path);
+		pce_tick(env);
+	}
+}
+
+PcePrediction
+pce_reset_nodes(PceEnv *env, const PceCase *incident, const int *nodes, int nnodes, bool quick)
+{
+	PceBlock *mark = env->scratch;
+	PceIntervention *changes = pce_scratch(env, nnodes, sizeof(PceIntervention));
+	PceScenario scenario = {incident->sem, incident->incident, 0, changes, quick};
+
+	for (int i = 0; i < nnodes; i++)
+	{
+		double level = pce_sem_level(incident->sem, incident->baseline, nodes[i]);
+
+		if (!isnan(level))
+			changes[scenario.nchanges++] = (PceIntervention){nodes[i], level};
+	}
+
+	PcePrediction prediction = pce_predict(env, &scenario, incident->target);
+
+	pce_rewind(env, mark);
+	return prediction;
+}
+
+/* A Gaussian kernel estimate with Silverman's bandwidth. */
+static double
+density(const double *sample, int count, double value)
+{
+	PceSummary summary = pce_summarize(sample, NULL, count);
+	double width = fmax(1.06 * summary.sd * pow(count, -0.2), 1e-3 * fabs(summary.mean) + 1e-12);
+	double sum = 0;
+
+	for (int i = 0; i < count; i++)
+		sum += gsl_ran_gaussian_pdf(value - sample[i], width);
+	return sum / count;
+}
+
+/* The gain in the target's baseline density once a KPI is reset. */
+static void
+blame_by_density(PceEnv *env, const PceCase *incident, double *blames)
+{
+	int count;
+	double *sample = pce_sorted_sample(env, incident->baseline->columns[incident->target],
+									   incident->baseline->nrows, DENSITY_SAMPLE, &count);
+
+	for (int at = 0; at < incident->target && count > 0; at++)
+	{
+		PcePrediction reset = pce_reset_nodes(env, incident, &at, 1, true);
+
+		if (reset.affected && !isnan(reset.observed))
+			blames[at] =
+				density(sample, count, reset.predicted) - density(sample, count, reset.observed);
+	}
+}
+
+/* The model's order breaks ties. */
+static int
+by_blame(const void *a, const void *b)
+{
+	const PceSuspect *left = a;
+	const PceSuspect *right = b;
+
+	if (left->blame != right->blame)
+		return left->blame > right->blame ? -1 : 1;
+	return left->node - right->node;
+}
+
+int
+pce_rank_suspects(PceEnv *env, const PceCase *incident, PceBlameMethod method,
+				  PceSuspect **suspects)
+{
+	const PceSem *sem = incident->sem;
+	PceBlock *mark = env->scratch;
+	double *blames = pce_scratch(env, sem->nnodes, sizeof(double));
+	double total = 0;
+	int count = 0;
+
+	pce_stage(env, "ranking the KPIs", -1);
+	if (method == PCE_BLAME_CAUSAL)
+		blame_by_flow(env, incident, blames);
+	else if (method == PCE_BLAME_DENSITY)
+		blame_by_density(env, incident, blames);
+	*suspects = pce_alloc(env, sem->nnodes, sizeof(PceSuspect));
+	for (int at = 0; at < sem->nnodes; at++)
+	{
+		double robust = incident->shifts[at].robust;
+
+		if (at == incident->target || isnan(robust) || !pce_node_is_measured(&sem->nodes[at]))
+			continue;
+		(*suspects)[count++] =
+			(PceSuspect){at, method == PCE_BLAME_SHIFT ? fabs(robust) : blames[at]};
+		total += blames[at];
+	}
+	for (int i = 0; i < count && method == PCE_BLAME_CAUSAL && total > 0; i++)
+		(*suspects)[i].blame /= total;
+	qsort(*suspects, count, sizeof(PceSuspect), by_blame);
+	pce_rewind(env, mark);
+	return count;
+}

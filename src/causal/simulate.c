@@ -1,0 +1,371 @@
+/*
+ * Runs rows through a model's equations under an intervention.
+ */
+#include "causal/simulate.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "causal/doses.h"
+
+#define MOST_ROWS 1000
+#define QUICK_ROWS 100
+#define RANGE_MARGIN 0.05 /* of the range seen */
+#define GRID 32
+#define WIDENINGS 6
+#define BISECTIONS 40
+
+typedef struct Run
+{
+	const PceScenario *scenario;
+	PcePrediction *predictions;
+	bool *pinned;
+	bool *needed; /* read by an affected node */
+	double *levels;
+	double *before; /* one row */
+	double *after;
+	double *shifts; /* the mean change of each node in each replicate */
+} Run;
+
+/* The level that stands in for a missing value. */
+static double
+usual_level(const PceSemNode *node, double observed)
+{
+	if (!isnan(observed))
+		return observed;
+	return isnan(node->calm) ? 0 : node->calm;
+}
+
+static double
+counterfactual(const Run *run, int at, int replicate)
+{
+	const PceSem *sem = run->scenario->sem;
+	const PceSemNode *node = &sem->nodes[at];
+	double fitted = node->intercept;
+	double change = 0;
+
+	for (int i = 0; i < node->nterms; i++)
+	{
+		const PceTerm *term = &node->terms[i];
+		int parent = term->parent;
+
+		if (term->slopes == NULL)
+			continue;
+		if (run->after[parent] != run->before[parent])
+			change += pce_term_change(term, replicate, run->before[parent], run->after[parent]);
+		if (node->floor > 0)
+			fitted +=
+				pce_term_change(term, replicate, sem->nodes[parent].mean, run->before[parent]);
+	}
+	if (node->floor <= 0 || change >= 0)
+		return run->before[at] + change;
+
+	/*
+	 * A residual that scales shrinks with the fitted value.  It is never magnified: at low levels
+	 * it is mostly the equation's own misfit.
+	 */
+	double scale = fmax(fitted + change, node->floor) / fmax(fitted, node->floor);
+
+	return fitted + change + (run->before[at] - fitted) * scale;
+}
+
+static void
+run_rows(PceEnv *env, Run *run, int nreplicates)
+{
+	const PceScenario *scenario = run->scenario;
+	const PceSem *sem = scenario->sem;
+	const PceDataFrame *frame = scenario->frame;
+	int count = (int) fmin(frame->nrows, scenario->quick ? QUICK_ROWS : MOST_ROWS);
+	double mean_exposure = 0;
+
+	for (int i = 0; i < count && frame->exposure; i++)
+		mean_exposure += frame->exposure[pce_spread_row(i, count, frame->nrows)] / count;
+	for (int i = 0; i < count; i++)
+	{
+		int row = pce_spread_row(i, count, frame->nrows);
+		double exposure = frame->exposure ? frame->exposure[row] / mean_exposure : 1;
+
+		for (int at = 0; at < sem->nnodes; at++)
+			if (run->needed[at])
+				run->after[at] = run->before[at] =
+					isnan(frame->columns[at][row]) ? run->levels[at] : frame->columns[at][row];
+		for (int k = 0; k < scenario->nchanges; k++)
+			run->after[scenario->changes[k].node] = scenario->changes[k].value;
+		for (int replicate = 0; replicate < nreplicates; replicate++)
+			for (int at = 0; at < sem->nnodes; at++)
+			{
+				if (!run->predictions[at].affected || run->pinned[at])
+					continue;
+				run->after[at] = counterfactual(run, at, replicate);
+				run->shifts[at * PCE_REPLICATES + replicate] +=
+					(run->after[at] - run->before[at]) * (sem->nodes[at].pooled ? exposure : 1) /
+					count;
+			}
+		pce_tick(env);
+	}
+}
+
+static bool
+is_outside(const PceSemNode *node, double value)
+{
+	double margin = RANGE_MARGIN * (node->high - node->low);
+
+	return value < node->low - margin || value > node->high + margin;
+}
+
+/* Adds what a change of a fault's intensity does to a node, to its level and squared margin. */
+static void
+apply_fault(const Run *run, const PceIntervention *change, int at, double *level, double *margins)
+{
+	const PceSem *sem = run->scenario->sem;
+	const PceDataFrame *frame = run->scenario->frame;
+	const PceSemNode *fault = &sem->nodes[change->node];
+	PceSummary doses = pce_summarize(frame->columns[change->node], frame->exposure, frame->nrows);
+	double was_error;
+	double new_error;
+	double was = pce_dose_effect(fault, at, doses.high, &was_error);
+	double part = doses.high > 0 ? doses.mean / doses.high : 0; /* of the window that it covers */
+	double effect = pce_dose_effect(fault, at, change->value, &new_error);
+
+	/* Taking a fault away cannot carry a KPI past its calm level. */
+	double excess = *level - sem->nodes[at].calm;
+
+	if (!isnan(excess))
+		was = pce_clamp(was * part, fmin(excess, 0), fmax(excess, 0));
+	*level += effect - was;
+	*margins += PCE_NORMAL_975 * PCE_NORMAL_975 * (pow(was_error * part, 2) + pow(new_error, 2));
+}
+
+static void
+conclude(const Run *run, int at, bool may_be_negative)
+{
+	const PceScenario *scenario = run->scenario;
+	const PceSemNode *node = &scenario->sem->nodes[at];
+	PcePrediction *prediction = &run->predictions[at];
+	const double *shifts = &run->shifts[(size_t) at * PCE_REPLICATES];
+	double level = run->pinned[at] ? run->after[at] : run->levels[at] + shifts[0];
+	double margins = 0;
+
+	if (!scenario->quick && prediction->affected)
+		margins = pow(pce_jackknife(shifts, PCE_BLOCKS).high - shifts[0], 2);
+	for (int k = 0; k < scenario->nchanges && !run->pinned[at]; k++)
+	{
+		const PceIntervention *change = &scenario->changes[k];
+		const PceSemNode *fault = &scenario->sem->nodes[change->node];
+
+		if (fault->role != PCE_ROLE_FAULT || node->role != PCE_ROLE_KPI)
+			continue;
+		apply_fault(run, change, at, &level, &margins);
+		prediction->affected |= pce_dose_moves(fault, at);
+		prediction->extrapolated |= run->predictions[change->node].extrapolated;
+	}
+
+	double least = node->low >= 0 && !may_be_negative ? fmin(0, run->levels[at]) : -INFINITY;
+
+	prediction->predicted = fmax(level, least);
+	prediction->low = fmax(level - sqrt(margins), least);
+	prediction->high = fmax(level + sqrt(margins), least);
+	if (run->pinned[at])
+	{
+		prediction->extrapolated =
+			is_outside(node, level) || is_outside(node, prediction->observed);
+		return;
+	}
+	for (int i = 0; i < node->nterms; i++)
+	{
+		const PcePrediction *parent = &run->predictions[node->terms[i].parent];
+
+		if (node->terms[i].slopes && parent->affected)
+			prediction->extrapolated |=
+				parent->extrapolated ||
+				(node->terms[i].method != PCE_METHOD_IDENTITY &&
+				 is_outside(&scenario->sem->nodes[node->terms[i].parent], parent->predicted));
+	}
+}
+
+/* With a goal of -1, predicts every node; otherwise only those that the goal depends on. */
+static PcePrediction *
+simulate(PceEnv *env, const PceScenario *scenario, int goal)
+{
+	const PceSem *sem = scenario->sem;
+	Run run = {
+		.scenario = scenario,
+		.predictions = pce_scratch(env, sem->nnodes, sizeof(PcePrediction)),
+		.pinned = pce_scratch(env, sem->nnodes, sizeof(bool)),
+		.needed = pce_scratch(env, sem->nnodes, sizeof(bool)),
+		.levels = pce_scratch(env, sem->nnodes, sizeof(double)),
+		.before = pce_scratch(env, sem->nnodes, sizeof(double)),
+		.after = pce_scratch(env, sem->nnodes, sizeof(double)),
+		.shifts = pce_scratch(env, (size_t) sem->nnodes * PCE_REPLICATES, sizeof(double)),
+	};
+	bool *affected = pce_scratch(env, sem->nnodes, sizeof(bool));
+	bool *relevant = pce_scratch(env, sem->nnodes, sizeof(bool));
+	bool may_be_negative = false;
+
+	for (int k = 0; k < scenario->nchanges; k++)
+	{
+		int node = scenario->changes[k].node;
+
+		run.pinned[node] = run.needed[node] = affected[node] = true;
+		may_be_negative |= scenario->changes[k].value < 0;
+	}
+	pce_sem_descend(sem, true, affected);
+	for (int at = 0; at < sem->nnodes; at++)
+		relevant[at] = goal < 0 || at == goal;
+	pce_sem_ascend(sem, relevant);
+	for (int at = sem->nnodes - 1; at >= 0; at--)
+	{
+		const PceSemNode *node = &sem->nodes[at];
+		PcePrediction *prediction = &run.predictions[at];
+
+		prediction->affected = affected[at] && relevant[at];
+		run.needed[at] |= prediction->affected || goal < 0 || at == goal;
+		for (int i = 0; prediction->affected && i < node->nterms; i++)
+			run.needed[node->terms[i].parent] = true;
+		prediction->observed = run.needed[at] ? pce_sem_level(sem, scenario->frame, at) : NAN;
+		run.levels[at] = usual_level(node, prediction->observed);
+		pce_tick(env);
+	}
+	run_rows(env, &run, scenario->quick ? 1 : PCE_REPLICATES);
+	for (int at = 0; at < sem->nnodes; at++)
+		if (run.needed[at])
+			conclude(&run, at, may_be_negative);
+	return run.predictions;
+}
+
+PcePrediction *
+pce_simulate(PceEnv *env, const PceScenario *scenario)
+{
+	return simulate(env, scenario, -1);
+}
+
+PcePrediction
+pce_predict(PceEnv *env, const PceScenario *scenario, int node)
+{
+	PceBlock *mark = env->scratch;
+	PcePrediction prediction = simulate(env, scenario, node)[node];
+
+	pce_rewind(env, mark);
+	return prediction;
+}
+
+typedef struct Search
+{
+	PceEnv *env;
+	PceScenario scenario;
+	PceIntervention change;
+	int target;
+	double goal;
+} Search;
+
+static double
+miss(Search *search, double value)
+{
+	search->change.value = value;
+	return pce_predict(search->env, &search->scenario, search->target).predicted - search->goal;
+}
+
+/* Narrows an interval whose ends miss on opposite sides. */
+static double
+bisect(Search *search, double near, double far)
+{
+	double near_miss = miss(search, near);
+
+	for (int i = 0; i < BISECTIONS; i++)
+	{
+		double middle = (near + far) / 2;
+
+		if (miss(search, middle) * near_miss > 0)
+			near = middle;
+		else
+			far = middle;
+	}
+	return far;
+}
+
+double
+pce_solve(PceEnv *env, const PceSem *sem, const PceDataFrame *frame, int node, int target,
+		  double goal)
+{
+	const PceSemNode *lever = &sem->nodes[node];
+	Search search = {env, {sem, frame, 1, &search.change, true}, {node, 0}, target, goal};
+	double present = usual_level(lever, pce_sem_level(sem, frame, node));
+	double least = lever->low >= 0 ? fmin(0, present) : -INFINITY;
+	double most = lever->role == PCE_ROLE_FAULT ? 1 : INFINITY;
+	double step = (fmax(lever->high, present) - fmin(lever->low, present)) / GRID;
+	double present_miss = miss(&search, present);
+	double reach = 0;
+
+	if (present_miss == 0)
+		return present;
+
+	/* Walk outwards on both sides, in steps that grow once past the range seen. */
+	for (int i = 0; i < GRID * WIDENINGS && step > 0; i++)
+	{
+		double further = reach + step * pow(4, floor((double) i / GRID));
+
+		for (int side = -1; side <= 1; side += 2)
+		{
+			double near = pce_clamp(present + side * reach, least, most);
+			double far = pce_clamp(present + side * further, least, most);
+
+			if (far != near && miss(&search, far) * present_miss <= 0)
+				return bisect(&search, near, far);
+		}
+		reach = further;
+	}
+	return NAN;
+}
+
+/* An edge's weight in a replicate: the slopes' departure across the parent's spread is added. */
+static double
+replicate_weight(const PceSem *sem, const PceTerm *term, int replicate)
+{
+	const PceSemNode *parent = &sem->nodes[term->parent];
+	double from = fmax(parent->mean - 2 * parent->sd, parent->low);
+	double to = fmin(parent->mean + 2 * parent->sd, parent->high);
+
+	if (!(to > from))
+		return term->weight;
+	return term->weight +
+		   (pce_term_change(term, replicate, from, to) - pce_term_change(term, 0, from, to)) /
+			   (to - from);
+}
+
+PceEstimate
+pce_total_effect(PceEnv *env, const PceSem *sem, int cause, int effect, PceMethod *method)
+{
+	PceBlock *mark = env->scratch;
+	double *effects = pce_scratch(env, sem->nnodes, sizeof(double));
+	bool *relevant = pce_scratch(env, sem->nnodes, sizeof(bool));
+	double totals[PCE_REPLICATES];
+
+	*method = PCE_METHOD_NONE;
+	relevant[effect] = true;
+	pce_sem_ascend(sem, relevant);
+	for (int replicate = 0; replicate < PCE_REPLICATES; replicate++)
+	{
+		effects[cause] = 1;
+		for (int at = cause + 1; at <= effect; at++)
+		{
+			effects[at] = 0;
+			for (int i = 0; relevant[at] && i < sem->nodes[at].nterms; i++)
+			{
+				const PceTerm *term = &sem->nodes[at].terms[i];
+
+				if (term->slopes == NULL || effects[term->parent] == 0)
+					continue;
+				effects[at] += effects[term->parent] * replicate_weight(sem, term, replicate);
+
+				/* Name the most demanding estimator on the way. */
+				if (*method == PCE_METHOD_NONE || *method == PCE_METHOD_IDENTITY ||
+					(term->method > *method && term->method != PCE_METHOD_IDENTITY))
+					*method = term->method;
+			}
+		}
+		totals[replicate] = effects[effect];
+		pce_tick(env);
+	}
+	pce_rewind(env, mark);
+	return pce_jackknife(totals, PCE_BLOCKS);
+}
