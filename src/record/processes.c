@@ -116,7 +116,8 @@ pce_observe_processes(void)
 
 		if (pid == MyProcPid)
 			pid = 0;
-		if (pid != process->pid || process->proc == NULL)
+		process->proc = proc;
+		if (pid != process->pid)
 		{
 			if (process->worker_type != NULL)
 				pfree(process->worker_type);

@@ -118,8 +118,9 @@ class _CountedCluster(Cluster):
 
 
 def _instructions_per_query(library: str, queries: int) -> float:
-    with _CountedCluster({"shared_preload_libraries": library, "log_connections": "on",
-                          "autovacuum": "off"}, extension=False) as cluster:
+    cluster = _CountedCluster({"shared_preload_libraries": library, "log_connections": "on",
+                               "autovacuum": "off"}, extension=False)
+    with cluster:
         cluster.execute("CREATE TABLE account AS SELECT id, 0 AS balance "
                         "FROM generate_series(1, 10000) id; "
                         "ALTER TABLE account ADD PRIMARY KEY (id)")

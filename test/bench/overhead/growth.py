@@ -28,8 +28,8 @@ def _store(cluster: Cluster) -> dict[str, Any]:
                           "(pg_current_wal_insert_lsn() - '0/0')::float8 AS wal")[0]
     rows = " UNION ALL ".join(f"TABLE perfce_store.{name}" for name in
                               cluster.column("SELECT name FROM perfce_store.segment"))
-    state["streams"] = dict(
-        cluster.rows(f"SELECT stream, sum(length(frames)) FROM ({rows}) s GROUP BY stream"))
+    state["streams"] = {stream: size for stream, size in cluster.rows(
+        f"SELECT stream, sum(length(frames)) FROM ({rows}) s GROUP BY stream")}
     return state
 
 
