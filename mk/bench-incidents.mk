@@ -3,7 +3,7 @@
 INCIDENTS = PYTHONPATH=test $(PYTHON) -m bench.incidents
 INCIDENT_SEEDS = $(if $(SEEDS),--seeds $(SEEDS))
 
-bench-incidents: ## Inject and score every incident, 45 min a seed (T='base ...' SEEDS=1,2,3)
+bench-incidents: ## Inject and score every incident, 40 min a seed (T='base ...' SEEDS=1,2,3)
 	$(INCIDENTS) record $(INCIDENT_SEEDS) $(T:%='%')
 	$(INCIDENTS) campaign
 	$(INCIDENTS) score $(INCIDENT_SEEDS) $(T:%='%')
