@@ -34,9 +34,9 @@ is_stall(PceNode state)
 }
 
 static void
-survey_head(PceAccounts *accounts, PceHead *head, const PceSample *waiter, PceNode state)
+survey_head(PceAccounts *accounts, PceHead *head, const PceSample *waiter, const PceChain *chain)
 {
-	double own_s = is_stall(state) ? 0 : waiter->weight;
+	double own_s = is_stall(chain->head_state) ? 0 : waiter->weight;
 
 	if (head->run_tick != accounts->ticks - 1)
 	{
@@ -51,6 +51,8 @@ survey_head(PceAccounts *accounts, PceHead *head, const PceSample *waiter, PceNo
 	head->run_own_s += own_s;
 	head->head_s += waiter->weight;
 	head->own_s += own_s;
+	if (chain->head != NULL && pce_text_has(chain->head->state, "idle in transaction"))
+		head->idle_s += waiter->weight;
 	accounts->head_s += waiter->weight;
 
 	if (head->run_s >= STEADY_RUN_S && head->run_own_s >= STEADY_OWN_S)
@@ -82,7 +84,7 @@ survey_tick(const PceTick *tick, void *arg)
 			continue;
 		head = pce_period_head(accounts->period, tick->chains[i].head_pid);
 		if (head != NULL && head->run_tick != accounts->ticks)
-			survey_head(accounts, head, &tick->samples[i], tick->chains[i].head_state);
+			survey_head(accounts, head, &tick->samples[i], &tick->chains[i]);
 	}
 }
 
@@ -142,6 +144,13 @@ describe_head(PceHead *head, const PceChain *chain, const PceSample *waiter)
 	}
 }
 
+/* A batch of short statements is idle now and then, and a dawdler now and then at work. */
+static PceNode
+usual_head_state(const PceHead *head)
+{
+	return head->idle_s > head->head_s / 2 ? PCE_IDLE_HEAD : PCE_STEADY_HEAD;
+}
+
 static PceNode
 state_behind(const PceHead *head, const PceChain *chain, const PceSample *waiter)
 {
@@ -149,9 +158,7 @@ state_behind(const PceHead *head, const PceChain *chain, const PceSample *waiter
 		return PCE_STANDBY;
 	if (chain->ddl != NULL || (head->ddl_pid != 0 && head->ddl_pid == waiter->pid))
 		return PCE_DDL_QUEUE;
-	if (chain->head != NULL && pce_text_has(chain->head->state, "idle in transaction"))
-		return PCE_IDLE_HEAD;
-	return PCE_STEADY_HEAD;
+	return usual_head_state(head);
 }
 
 static PceNode
@@ -199,8 +206,7 @@ own_state(const PceAccounts *accounts, const PceSample *sample, PceNode state)
 
 	if (head == NULL)
 		return state < PCE_NUM_NODES ? state : PCE_CPU;
-	return head->caused[PCE_DDL_QUEUE] > head->caused[PCE_STEADY_HEAD] ? PCE_DDL_QUEUE
-																	   : PCE_STEADY_HEAD;
+	return head->caused[PCE_DDL_QUEUE] > head->caused[usual_head_state(head)] ? PCE_DDL_QUEUE : usual_head_state(head);
 }
 
 static void

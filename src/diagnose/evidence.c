@@ -11,6 +11,7 @@
 
 /* An event this soon after the onset may still be its trigger: onsets are whole seconds. */
 #define TRIGGER_SLACK_US (2 * USECS_PER_SEC)
+#define TRIGGER_LEAD_US (60 * USECS_PER_SEC)
 
 double
 pce_spread(const PcePeriod *period, PceKpi kpi)
@@ -179,16 +180,16 @@ pce_trigger(const PceContrast *contrast, const PceCause *cause, TimestampTz onse
 {
 	const PceEvent *best = NULL;
 	int best_relevance = 1;
+
+	/* An event that healthy time came after set nothing off. */
+	TimestampTz earliest = Max(onset - TRIGGER_LEAD_US, Min(contrast->before->window.until, onset) - TRIGGER_SLACK_US);
 	ListCell *cell;
 
 	foreach (cell, contrast->events)
 	{
 		const PceEvent *event = lfirst(cell);
 
-		/* What was already so during the baseline's last seconds changed nothing. */
-		if (event->ts > onset + TRIGGER_SLACK_US ||
-			Max(event->ts, event->ended) < onset - 30 * USECS_PER_SEC ||
-			(event->ended != 0 && event->ended < contrast->before->window.until - TRIGGER_SLACK_US))
+		if (event->ts > onset + TRIGGER_SLACK_US || Max(event->ts, event->ended) < earliest)
 			continue;
 		if (relevance(event, cause) >= best_relevance)
 		{

@@ -73,6 +73,7 @@ typedef struct PceHead
 	TimestampTz until;
 	double head_s;
 	double own_s;
+	double idle_s; /* inside a transaction */
 	TimestampTz run_since;
 	int64 run_tick;
 	double run_s;
