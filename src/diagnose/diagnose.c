@@ -7,6 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "diagnose/evidence.h"
+#include "diagnose/learned.h"
 #include "diagnose/verdict.h"
 #include "store/baseline.h"
 
@@ -198,20 +199,35 @@ describe_finding(const PceContrast *contrast, const PceAttribution *attribution,
 }
 
 static void
-find_causes(const PceRequest *request, PceContrast *contrast, 
+find_causes(const PceRequest *request, PceContrast *contrast, PceStudy *study,
 			PceDiagnosis *diagnosis)
 {
 	PceAttribution *attribution = pce_attribute(contrast, request->target);
+	bool accounted = attribution->entered[largest(attribution->entered)] > 0;
 	List *outsiders = NIL;
 	ListCell *cell;
 
+	if (study != NULL)
+	{
+		if (accounted)
+			pce_reweigh_shares(study, attribution);
+		else
+			pce_shares_from_model(study, attribution);
+		outsiders = pce_apply_signatures(study, attribution);
+	}
 	diagnosis->findings = rank_findings(attribution, outsiders);
 	diagnosis->flows = pce_attribution_flows(attribution, diagnosis->target);
 	foreach (cell, diagnosis->findings)
 	{
 		PceFinding *finding = lfirst(cell);
+		const PceCause *cause = pce_cause(pce_cause_index(finding->cause));
 
 		describe_finding(contrast, attribution, request->target, diagnosis->findings, finding);
+		if (study == NULL || cause == NULL)
+			continue;
+		pce_refine_counterfactual(study, attribution, finding);
+		if (finding->path == NULL)
+			finding->path = pce_study_path(study, cause->kpis[0]);
 	}
 	diagnosis->order = pce_order_of_onset(contrast, diagnosis->findings, request->target);
 }
@@ -223,6 +239,7 @@ pce_diagnose(const PceRequest *request)
 	const PcePeriod *before = NULL;
 	const PcePeriod *now;
 	PceContrast *contrast;
+	PceStudy *study = NULL;
 	PceFinding *verdict;
 
 	choose_periods(request, diagnosis);
@@ -241,8 +258,12 @@ pce_diagnose(const PceRequest *request)
 		diagnosis->symptom = pce_word_shift(contrast, request->target);
 		verdict = pce_check_symptom(contrast, request->target);
 
+		/* Models know the whole server's KPIs, not those of a filter's part. */
+		if (request->filter == NULL && (verdict == NULL || request->model != NULL))
+			study = pce_study_history(request->model, request->target, &diagnosis->baseline,
+									  &diagnosis->window);
 		if (verdict == NULL)
-			find_causes(request, contrast, diagnosis);
+			find_causes(request, contrast, study, diagnosis);
 	}
 	if (verdict != NULL)
 		diagnosis->findings = list_make1(verdict);

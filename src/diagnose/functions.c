@@ -49,10 +49,59 @@ diagnose_history(FunctionCallInfo fcinfo)
 	return pce_diagnose(&request);
 }
 
+static PceFinding *
+source_finding(const PceSourceCause *cause, const char *model)
+{
+	PceFinding *finding = pce_new_finding(cause->cause);
+
+	finding->share = cause->share;
+	finding->counterfactual = cause->counterfactual;
+	finding->low = cause->low;
+	finding->high = cause->high;
+	finding->basis =
+		model ? psprintf("the equations of model %s", model) : "equations fitted to the source";
+	finding->confidence = cause->confidence;
+	finding->culprit = cause->culprit;
+	finding->onset = TIMESTAMP_NOT_FINITE(cause->onset) ? 0 : cause->onset;
+	finding->path = cause->path;
+	return finding;
+}
+
+static PceDiagnosis *
+diagnose_source(FunctionCallInfo fcinfo)
+{
+	PceDiagnosis *diagnosis = palloc0(sizeof(PceDiagnosis));
+	PceWindow window = {0};
+	PceWindow baseline = {0};
+	bool has_window = pce_arg_bounds(fcinfo, ARG_SINCE, &window);
+	bool has_baseline = pce_arg_range(fcinfo, ARG_BASELINE, &baseline);
+	PceSourceDiagnosis *result;
+
+	if (!PG_ARGISNULL(ARG_FILTER) || !PG_ARGISNULL(ARG_NODE))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"filter\" and \"node\" do not apply to a source"),
+				errhint("Make a view of the rows that you want, and pass that as the source."));
+	result = pce_diagnose_source(PG_GETARG_OID(ARG_SOURCE), pce_arg_text(fcinfo, ARG_MODEL),
+								 pce_arg_text(fcinfo, ARG_TARGET), has_window ? &window : NULL,
+								 has_baseline ? &baseline : NULL);
+	diagnosis->window = result->incident;
+	diagnosis->baseline = result->baseline;
+	diagnosis->has_baseline = !TIMESTAMP_NOT_FINITE(result->baseline.since);
+	diagnosis->target = result->target;
+	if (!isnan(result->observed) && !isnan(result->expected))
+		diagnosis->symptom =
+			psprintf("%s %s -> %s", result->target, pce_word_number(result->expected),
+					 pce_word_number(result->observed));
+	for (int i = 0; i < result->ncauses; i++)
+		diagnosis->findings =
+			lappend(diagnosis->findings, source_finding(&result->causes[i], result->model));
+	return diagnosis;
+}
+
 static PceDiagnosis *
 diagnose(FunctionCallInfo fcinfo)
 {
-	return diagnose_history(fcinfo);
+	return PG_ARGISNULL(ARG_SOURCE) ? diagnose_history(fcinfo) : diagnose_source(fcinfo);
 }
 
 /* Three significant digits are more than the estimate has. */
