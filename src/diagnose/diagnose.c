@@ -8,11 +8,9 @@
 
 #include "diagnose/evidence.h"
 #include "diagnose/learned.h"
+#include "diagnose/ranking.h"
 #include "diagnose/verdict.h"
 #include "store/baseline.h"
-
-/* Smaller shares are within the error of sampling, or are side effects. */
-#define MIN_SHARE 0.1
 
 /* Narrows a window to the history that there is, so that its buckets are not wasted. */
 static PceWindow
@@ -70,50 +68,6 @@ describe_state(const PceContrast *contrast, PceNode state)
 
 	return change ? psprintf("time %s, most in %s", label, pce_word_query(change->now))
 				  : psprintf("time %s", label);
-}
-
-static int
-by_share(const ListCell *a, const ListCell *b)
-{
-	const PceFinding *left = lfirst(a);
-	const PceFinding *right = lfirst(b);
-
-	if (left->share != right->share)
-		return left->share > right->share ? -1 : 1;
-	return strcmp(left->cause, right->cause);
-}
-
-static List *
-rank_findings(const PceAttribution *attribution, List *outsiders)
-{
-	List *candidates = outsiders;
-	List *findings = NIL;
-	double rest = 1;
-	ListCell *cell;
-
-	for (int cause = 0; pce_cause(cause) != NULL; cause++)
-	{
-		PceFinding *finding = pce_new_finding(pce_cause(cause)->name);
-
-		finding->share = fmin(attribution->share[cause], 1);
-		candidates = lappend(candidates, finding);
-	}
-	foreach (cell, candidates)
-	{
-		PceFinding *finding = lfirst(cell);
-
-		if (finding->share < MIN_SHARE)
-			continue;
-		findings = lappend(findings, finding);
-		rest -= finding->share;
-	}
-	if (rest >= MIN_SHARE / 2)
-	{
-		findings = lappend(findings, pce_new_finding("unknown"));
-		((PceFinding *) llast(findings))->share = rest;
-	}
-	list_sort(findings, by_share);
-	return findings;
 }
 
 /* Samples of one tick are not independent, so count no more of them than there were ticks. */
@@ -215,7 +169,7 @@ find_causes(const PceRequest *request, PceContrast *contrast, PceStudy *study,
 			pce_shares_from_model(study, attribution);
 		outsiders = pce_apply_signatures(study, attribution);
 	}
-	diagnosis->findings = rank_findings(attribution, outsiders);
+	diagnosis->findings = pce_rank_findings(contrast, attribution, outsiders);
 	diagnosis->flows = pce_attribution_flows(attribution, diagnosis->target);
 	foreach (cell, diagnosis->findings)
 	{

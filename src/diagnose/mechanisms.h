@@ -23,6 +23,7 @@ typedef struct PceMechanism
 {
 	const char *name;
 	const char *label;
+	bool asleep; /* time here loads no shared resource, and so slows nothing else */
 
 	/* How hard a query's change presses on the node; causes add their own, in the same unit. */
 	double (*pressure)(const PceChange *change, PceNode node);
