@@ -58,6 +58,15 @@ describe_throttle(const PceContrast *contrast, const PceChange *change, PceFindi
 	finding->action = "Raise the cgroup's CPU limit (cpu.max, or cpu.cfs_quota_us in cgroup v1).";
 }
 
+/* On a host that was already busy, a newcomer takes its part from the others, and the total stays. */
+static double
+neighbor_rise(const PceContrast *contrast, PceKpi kpi)
+{
+	const PceTally *top = pce_top_riser(contrast, kpi);
+
+	return fmax(pce_rise(contrast, kpi), top ? top->value - pce_tally_value(contrast->before, kpi, top->key.subject) : 0);
+}
+
 /*
  * A client or pooler on this host works harder when it sends us more, but rarely much harder than
  * we do.  That much of the neighbours' rise is a side effect.
@@ -71,7 +80,7 @@ neighbor_threads(const PceContrast *contrast)
 						  pce_rise(contrast, PCE_KPI_CPU_NEIGHBORS));
 
 	/* One that uses no more CPU than before is merely queueing, as we are. */
-	threads *= pce_ramp(pce_rise(contrast, PCE_KPI_CPU_NEIGHBORS), 0.05, 0.3);
+	threads *= pce_ramp(neighbor_rise(contrast, PCE_KPI_CPU_NEIGHBORS), 0.05, 0.3);
 	return fmax(0, threads - requests * 2 * pce_rise(contrast, PCE_KPI_CPU_POSTGRES));
 }
 
@@ -91,7 +100,7 @@ static void
 describe_neighbor(const PceContrast *contrast, const PceChange *change, PceFinding *finding)
 {
 	const double *excess = contrast->excess;
-	double cores = pce_rise(contrast, PCE_KPI_CPU_NEIGHBORS);
+	double cores = neighbor_rise(contrast, PCE_KPI_CPU_NEIGHBORS);
 	double bytes = pce_rise(contrast, PCE_KPI_IO_NEIGHBORS);
 	double steal = pce_rise(contrast, PCE_KPI_CPU_STEAL);
 	double by_disk = (excess[PCE_WAL_IO] + excess[PCE_DATA_READ] + excess[PCE_DATA_WRITE]) *
