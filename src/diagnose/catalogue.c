@@ -5,6 +5,8 @@
 
 #include "mb/pg_wchar.h"
 
+#include "units.h"
+
 #define QUERY_START_CHARS 48
 
 /* The most specific readings of a query's change come first. */
@@ -72,22 +74,21 @@ pce_word_subject(const PceTally *tally, const char *otherwise)
 }
 
 char *
+pce_word_quantity(double value, const char *unit)
+{
+	return pstrdup(isfinite(value) ? pce_format_quantity(value, unit).text : "unknown");
+}
+
+char *
 pce_word_number(double value)
 {
-	if (isnan(value))
-		return pstrdup("unknown");
-	return psprintf(fabs(value) >= 100 ? "%.0f" : "%.3g", value);
+	return pstrdup(isfinite(value) ? pce_format_number(value).text : "unknown");
 }
 
 char *
 pce_word_bytes(double bytes)
 {
-	static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
-	size_t unit = 0;
-
-	for (; bytes >= 1024 && unit + 1 < lengthof(units); unit++)
-		bytes /= 1024;
-	return psprintf("%s %s", pce_word_number(bytes), units[unit]);
+	return pce_word_quantity(bytes, "bytes");
 }
 
 const PceEvent *

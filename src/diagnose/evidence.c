@@ -80,14 +80,7 @@ pce_word_shift(const PceContrast *contrast, PceKpi kpi)
 
 	if (isnan(before) && isnan(now))
 		return psprintf("%s was not recorded", info->name);
-	if (strncmp(info->unit, "bytes", 5) == 0)
-		return psprintf("%s %s -> %s%s", info->name, pce_word_bytes(before), pce_word_bytes(now),
-						info->unit + 5);
-	if (strcmp(info->unit, "count") == 0 || strcmp(info->unit, "fraction") == 0)
-		return psprintf("%s %s -> %s", info->name, pce_word_number(before), pce_word_number(now));
-	return psprintf("%s %s -> %s%s%s", info->name, pce_word_number(before), pce_word_number(now),
-					strcmp(info->unit, "1/s") == 0 ? "" : " ",
-					info->unit + (strcmp(info->unit, "1/s") == 0));
+	return psprintf("%s %s -> %s", info->name, pce_word_quantity(before, info->unit), pce_word_quantity(now, info->unit));
 }
 
 typedef struct Move
