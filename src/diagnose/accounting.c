@@ -206,7 +206,9 @@ own_state(const PceAccounts *accounts, const PceSample *sample, PceNode state)
 
 	if (head == NULL)
 		return state < PCE_NUM_NODES ? state : PCE_CPU;
-	return head->caused[PCE_DDL_QUEUE] > head->caused[usual_head_state(head)] ? PCE_DDL_QUEUE : usual_head_state(head);
+	return head->caused[PCE_DDL_QUEUE] > head->caused[usual_head_state(head)]
+			   ? PCE_DDL_QUEUE
+			   : usual_head_state(head);
 }
 
 static void

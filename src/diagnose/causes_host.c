@@ -14,7 +14,7 @@ describe_storage(const PceContrast *contrast, const PceChange *change, PceFindin
 		pce_word_subject(pce_top_riser(contrast, PCE_KPI_DISK_LATENCY), "the data disk");
 	const char *file = pce_word_subject(pce_top_riser(contrast, PCE_TALLY_DISK_FILE), "files");
 
-	if (limited != NULL && limited->peak > 0)
+	if (limited != NULL && limited->peak > 0 && !(now->mean[PCE_KPI_IO_LIMIT_USED] < 0.25))
 	{
 		finding->culprit =
 			psprintf("%s, limited by its cgroup to %s", pce_word_subject(limited, device),
@@ -58,13 +58,15 @@ describe_throttle(const PceContrast *contrast, const PceChange *change, PceFindi
 	finding->action = "Raise the cgroup's CPU limit (cpu.max, or cpu.cfs_quota_us in cgroup v1).";
 }
 
-/* On a host that was already busy, a newcomer takes its part from the others, and the total stays. */
+/* On a host that was already busy, a newcomer takes its part from the others, and the total stays.
+ */
 static double
 neighbor_rise(const PceContrast *contrast, PceKpi kpi)
 {
 	const PceTally *top = pce_top_riser(contrast, kpi);
 
-	return fmax(pce_rise(contrast, kpi), top ? top->value - pce_tally_value(contrast->before, kpi, top->key.subject) : 0);
+	return fmax(pce_rise(contrast, kpi),
+				top ? top->value - pce_tally_value(contrast->before, kpi, top->key.subject) : 0);
 }
 
 /*
@@ -292,7 +294,8 @@ const PceCause pce_host_causes[] = {
 		.owns = PCE_OWNS(PCE_DISK),
 		.describe = describe_storage,
 		.risk = "A higher limit costs money, or takes from others on the same device.",
-		PCE_KPIS(PCE_KPI_DISK_LATENCY, PCE_KPI_IO_LIMIT_OPS, PCE_KPI_IO_LIMIT_BYTES),
+		PCE_KPIS(PCE_KPI_DISK_LATENCY, PCE_KPI_IO_LIMIT_OPS, PCE_KPI_IO_LIMIT_BYTES,
+				 PCE_KPI_IO_LIMIT_USED),
 		.triggers = "sync",
 		.lookalikes = "noisy_neighbor bulk_write checkpoint_pressure cpu_throttled hot_row",
 	},

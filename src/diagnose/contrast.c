@@ -76,7 +76,8 @@ limit_tightened(const PceContrast *contrast, PceKpi limit, PceKpi reads, PceKpi 
 
 	if (!(is > 0) || (was > 0 && is > 0.8 * was))
 		return 0;
-	return pce_ramp((before->mean[reads] + before->mean[writes]) / is, 0.1, 0.5);
+	return fmax(pce_ramp((before->mean[reads] + before->mean[writes]) / is, 0.1, 0.5),
+				pce_ramp(contrast->now->mean[PCE_KPI_IO_LIMIT_USED], 0.4, 0.8));
 }
 
 double

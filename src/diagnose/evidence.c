@@ -80,7 +80,8 @@ pce_word_shift(const PceContrast *contrast, PceKpi kpi)
 
 	if (isnan(before) && isnan(now))
 		return psprintf("%s was not recorded", info->name);
-	return psprintf("%s %s -> %s", info->name, pce_word_quantity(before, info->unit), pce_word_quantity(now, info->unit));
+	return psprintf("%s %s -> %s", info->name, pce_word_quantity(before, info->unit),
+					pce_word_quantity(now, info->unit));
 }
 
 typedef struct Move
@@ -175,7 +176,8 @@ pce_trigger(const PceContrast *contrast, const PceCause *cause, TimestampTz onse
 	int best_relevance = 1;
 
 	/* An event that healthy time came after set nothing off. */
-	TimestampTz earliest = Max(onset - TRIGGER_LEAD_US, Min(contrast->before->window.until, onset) - TRIGGER_SLACK_US);
+	TimestampTz earliest =
+		Max(onset - TRIGGER_LEAD_US, Min(contrast->before->window.until, onset) - TRIGGER_SLACK_US);
 	ListCell *cell;
 
 	foreach (cell, contrast->events)

@@ -7,6 +7,7 @@
 #include "diagnose/attribution.h"
 
 /* Findings with cause and share set, largest first.  Outsiders are causes not in the catalogue. */
-extern List *pce_rank_findings(const PceContrast *contrast, const PceAttribution *attribution, List *outsiders);
+extern List *pce_rank_findings(const PceContrast *contrast, const PceAttribution *attribution,
+							   List *outsiders);
 
 #endif
