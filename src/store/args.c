@@ -253,7 +253,18 @@ pce_arg_range(FunctionCallInfo fcinfo, int argno, PceWindow *window)
 	return true;
 }
 
-/* Leaving letters out costs least, since people abbreviate. */
+/* A part of a name is nearer to it than any misspelling is. */
+static int
+distance_between(const char *name, const char *valid)
+{
+	int extra = (int) strlen(valid) - (int) strlen(name);
+
+	if (strcasestr(valid, name) != NULL)
+		return extra;
+	return MAX_COMPARED_BYTES +
+		   varstr_levenshtein(name, (int) strlen(name), valid, (int) strlen(valid), 2, 3, 3, true);
+}
+
 static const char *
 nearest_name(const char *name, const char *const *valid, int nvalid)
 {
@@ -262,8 +273,7 @@ nearest_name(const char *name, const char *const *valid, int nvalid)
 
 	for (int i = 0; i < nvalid && strlen(name) <= MAX_COMPARED_BYTES; i++)
 	{
-		int distance = varstr_levenshtein(name, (int) strlen(name), valid[i],
-										  (int) strlen(valid[i]), 1, 3, 3, true);
+		int distance = distance_between(name, valid[i]);
 
 		if (distance < least)
 		{

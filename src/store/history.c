@@ -195,5 +195,5 @@ pce_history_keep(const PceWindow *window)
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
-	pce_retention_request();
+	pce_retention_request(0);
 }

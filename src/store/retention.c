@@ -22,6 +22,9 @@
 /* This fraction of the cap is kept free, for what is written between two steps. */
 #define HEADROOM_SHARE 8
 
+/* A table grows by whole pages, and so do its TOAST table, their indexes and free space maps. */
+#define PAGE_SLACK ((int64) 12 * BLCKSZ)
+
 typedef struct Tier
 {
 	const int *retention_s;
@@ -56,7 +59,7 @@ static const Tier tiers[PCE_NUM_SEGMENT_TIERS] = {
 	[PCE_SEGMENTS_KEPT] = {&incident_retention_s, 0.1},
 };
 
-static pg_atomic_uint32 *requested;
+static pg_atomic_uint64 *requested; /* bytes, or 0 */
 
 static Size
 request_size(void)
@@ -68,7 +71,7 @@ static void
 create_request(void *memory)
 {
 	requested = memory;
-	pg_atomic_init_u32(requested, 0);
+	pg_atomic_init_u64(requested, 0);
 }
 
 static void
@@ -95,23 +98,30 @@ pce_retention_init(void)
 		pce_shmem_register(&area);
 }
 
-void
-pce_retention_request(void)
-{
-	if (requested != NULL)
-		pg_atomic_write_u32(requested, 1);
-}
-
-bool
-pce_retention_take_request(void)
-{
-	return pg_atomic_exchange_u32(requested, 0) != 0;
-}
-
 static int64
 cap_bytes(void)
 {
 	return (int64) pce_max_size_kb * 1024;
+}
+
+bool
+pce_retention_request(int64 bytes)
+{
+	uint64 standing = 0;
+
+	if (bytes > cap_bytes() / 2)
+		return false;
+	bytes = Max(bytes, 1);
+	while (requested != NULL && standing < (uint64) bytes &&
+		   !pg_atomic_compare_exchange_u64(requested, &standing, bytes))
+		continue;
+	return true;
+}
+
+bool
+pce_retention_is_requested(void)
+{
+	return pg_atomic_read_u64(requested) != 0;
 }
 
 static void
@@ -139,11 +149,10 @@ pce_disk_bytes(int64 frame_bytes)
 	return frame_bytes + frame_bytes / 4 + 256;
 }
 
-/* A table grows by whole pages, and so do its TOAST table, their indexes and free space maps. */
 int64
 pce_retention_room(void)
 {
-	return cap_bytes() - pce_retention_bytes() - (int64) 12 * BLCKSZ;
+	return cap_bytes() - pce_retention_bytes() - PAGE_SLACK;
 }
 
 int64
@@ -285,9 +294,14 @@ make_room(Store *store)
 {
 	TierState fullest = {0};
 	double most = 0;
+	uint64 wanted = pg_atomic_read_u64(requested);
 
-	if (store->total <= cap_bytes() - cap_bytes() / HEADROOM_SHARE)
+	if (store->total + Min((int64) wanted, cap_bytes() / 2) + PAGE_SLACK <=
+		cap_bytes() - cap_bytes() / HEADROOM_SHARE)
+	{
+		pg_atomic_compare_exchange_u64(requested, &wanted, 0);
 		return false;
+	}
 	for (PceSegmentTier tier = 0; tier < PCE_NUM_SEGMENT_TIERS; tier++)
 	{
 		TierState state = survey(store, tier);

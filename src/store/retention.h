@@ -29,8 +29,11 @@ extern int64 pce_retention_room_to_keep(void);
 /* What frames of this size may come to on disk. */
 extern int64 pce_disk_bytes(int64 frame_bytes);
 
-/* Asks the writer to look at the sizes soon; the writer takes the request. */
-extern void pce_retention_request(void);
-extern bool pce_retention_take_request(void);
+/*
+ * Asks the writer to look at the sizes soon, and to make room for so many more bytes.  The request
+ * stands until it has.  Returns false if that is more than it could ever make room for.
+ */
+extern bool pce_retention_request(int64 bytes);
+extern bool pce_retention_is_requested(void);
 
 #endif

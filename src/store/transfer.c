@@ -115,7 +115,7 @@ perfce_import(PG_FUNCTION_ARGS)
 	bytea *packed = PG_GETARG_BYTEA_PP(2);
 	PceFrames frames = {0};
 
-	PreventCommandIfReadOnly("importing history");
+	PreventCommandIfReadOnly("perfce_store.import()");
 	if (node[0] == '\0' || (pce_is_this_node(node) && pce_enabled))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot import history under the node name \"%s\"", node),
@@ -127,8 +127,12 @@ perfce_import(PG_FUNCTION_ARGS)
 				errhint("This server needs a version of perfce at least as new as that node's."));
 
 	pce_exempt_statement();
-	pce_retention_request();
-	if (pce_disk_bytes(pce_frames_bytes(&frames)) > pce_retention_room_to_import())
+
+	int64 bytes = pce_disk_bytes(pce_frames_bytes(&frames));
+	bool fits = bytes <= pce_retention_room_to_import();
+
+	pce_retention_request(fits ? 0 : bytes);
+	if (!fits)
 	{
 		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("perfce.max_size leaves no room for more history of node \"%s\"", node),

@@ -428,7 +428,7 @@ spend_room(Writer *writer, int64 frame_bytes)
 		writer->room = pce_retention_room();
 	if (bytes > writer->room)
 	{
-		writer->retention_in = 0;
+		pce_retention_request(bytes);
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("history has reached perfce.max_size, and its oldest part is in use"));
 	}
@@ -482,8 +482,8 @@ drain_spool(Writer *writer)
 	if (!open_store(writer))
 		return;
 
-	/* Retention would never make room for a file larger than this. */
-	if (pce_frames_bytes(&frames) < 3 * bytes_between_checks(pce_max_size_kb))
+	/* A file so large that there will never be room for it is dropped. */
+	if (pce_retention_request(pce_disk_bytes(pce_frames_bytes(&frames))))
 	{
 		spend_room(writer, pce_frames_bytes(&frames));
 		pce_segments_merge(PCE_SEGMENTS_RAW, pce_node_name(), stream, &frames);
@@ -565,7 +565,7 @@ work(Writer *writer)
 {
 	bool failed = false;
 
-	if (writer->connected && (pce_retention_take_request() || writer->retention_in <= 0))
+	if (writer->connected && (pce_retention_is_requested() || writer->retention_in <= 0))
 		failed |= !attempt(writer, apply_retention);
 	if (writer->flush_in <= 0)
 		failed |= !flush(writer);

@@ -1,0 +1,108 @@
+"""Retention by age and size, roll-ups, and windows that are kept."""
+
+from datetime import timedelta
+
+import pytest
+
+from harness import wait_until
+from harness.history import export, generate, hours_ago, plant
+from storing import await_writer, flush, mark, marks, status
+
+START = hours_ago(3) + timedelta(minutes=55)
+MEGABYTE = 1024 * 1024
+
+TOTALS = """
+    SELECT (SELECT array_agg(calls ORDER BY query_id) FROM perfce_statements(%(since)s, %(until)s,
+                                                                            node => 'made')),
+           (SELECT jsonb_object_agg(wait, seconds) FROM (
+                SELECT coalesce(wait_event, '') AS wait, round(sum(weight)::numeric, 3) AS seconds
+                FROM perfce_samples(%(since)s, %(until)s, node => 'made') GROUP BY 1) AS waits),
+           (SELECT array_agg(e) FROM perfce_events(%(since)s, %(until)s, 'made') AS e)"""
+SLICES = "SELECT count(*) FROM perfce_kpis('-infinity', node => %s) WHERE kpi = 'db_time'"
+
+
+def stored_bytes(cluster):
+    return cluster.value("SELECT sum(pg_total_relation_size(('perfce_store.' || name)::regclass))"
+                         " FROM perfce_store.segment")
+
+
+def test_roll_ups_stand_in_for_expired_history_and_expire_in_turn(cluster):
+    window = {"since": START, "until": START + timedelta(minutes=10)}
+    latency = ("SELECT 1000 * sum(value) FILTER (WHERE kpi = 'db_time')"
+               " / sum(value) FILTER (WHERE kpi = 'calls'), avg(value) FILTER (WHERE kpi = 'latency')"
+               " FROM perfce_kpis(%s, %s, 'made')")
+    minute = [START, START + timedelta(minutes=1)]
+    plant(cluster, "made", generate(START, 600))
+    plant(cluster, "churning", generate(START, 60, queries=100, churn=True))
+    calls = "SELECT sum(calls), count(*) FROM perfce_statements('-infinity', node => 'churning')"
+    before, (true_latency, _) = cluster.rows(TOTALS, window), cluster.rows(latency, minute)[0]
+    all_calls, _ = cluster.rows(calls)[0]
+
+    # The complete hour is rolled up at once, but raw history still speaks for it.
+    cluster.poll("SELECT count(*) FROM perfce_store.rollup_0")
+    assert cluster.value(SLICES, ["made"]) == 600
+
+    cluster.reload({"perfce.retention": "1s"})
+    wait_until(lambda: cluster.value(SLICES, ["made"]) == 10)
+    assert cluster.rows(TOTALS, window) == before
+    assert cluster.rows(latency, minute)[0][1] == pytest.approx(true_latency, rel=1e-3)
+    assert cluster.rows(calls) == [(all_calls, 1001)]
+
+    cluster.reload({"perfce.rollup_retention": "1s"})
+    wait_until(lambda: cluster.value(SLICES, ["made"]) == 0)
+    assert cluster.column("SELECT node FROM perfce_nodes WHERE NOT is_local") == []
+
+
+def test_a_kept_window_outlasts_retention(make_cluster):
+    cluster = make_cluster({"perfce.enabled": "off", "perfce.node": "made"})
+    plant(cluster, "made", generate(START, 900))
+    window = [START + timedelta(minutes=6), START + timedelta(minutes=7)]
+    samples = "SELECT array_agg(s)::text FROM perfce_samples(%s, %s) AS s"
+    before = cluster.value(samples, window)
+    cluster.execute("SELECT perfce_keep(%s, %s)", window)
+    size = stored_bytes(cluster)
+    cluster.execute("SELECT perfce_keep(%s, %s)", window)
+    assert cluster.value("SELECT count(*) FROM perfce_store.kept_0") == 6 and size > 0
+
+    cluster.reload({"perfce.retention": "1s"})
+    wait_until(lambda: cluster.value(SLICES, [None]) == 5 + 300 + 5)
+    assert cluster.value(samples, window) == before
+
+    # What a collector would get includes the roll-ups.
+    plant(cluster, "copy", export(cluster))
+    assert cluster.value(SLICES, ["copy"]) == 5 + 300 + 5
+
+
+def test_the_cap_holds_and_the_newest_history_stays(make_cluster):
+    cluster = make_cluster({"perfce.max_size": "2MB"})
+    for part in range(30):
+        spans = generate(START + part * timedelta(minutes=5), 300, queries=40)
+        for stream, frames in spans:
+            cluster.poll("SELECT perfce_store.import('made', %s, %s) IS NOT NULL", [stream, frames])
+            assert stored_bytes(cluster) <= 2 * MEGABYTE
+        cluster.reload()
+    assert 30 * sum(len(frames) for _, frames in spans) > 2 * 2 * MEGABYTE
+
+    mark(cluster, "still storing")
+    assert int(status(cluster, "storage_bytes")) > MEGABYTE
+    assert cluster.value("SELECT count(*) FROM perfce_samples(%s, node => 'made')",
+                         [START + 27 * timedelta(minutes=5)]) == 3 * 300 * 80
+    assert cluster.value("SELECT round(sum(weight)) FROM perfce_samples('-infinity', node => 'made')") \
+        == 30 * 300 * 8
+
+
+def test_a_reader_of_the_tables_delays_retention_and_blocks_nobody(make_cluster):
+    cluster = make_cluster({"perfce.retention": "1s"})
+    holder = cluster.connect(autocommit=False)
+    holder.cursor().execute("LOCK perfce_store.raw_0 IN ACCESS SHARE MODE")
+    flush(cluster)
+    cluster.poll("SELECT closed < now() - interval '2 s' FROM perfce_store.segment"
+                 " WHERE name = 'raw_0'")
+    assert cluster.value("SELECT count(*) FROM pg_locks WHERE NOT granted") == 0
+    mark(cluster, "meanwhile")
+    await_writer(cluster, "storing")
+
+    filenode = cluster.value("SELECT pg_relation_filenode('perfce_store.raw_0')")
+    holder.rollback()
+    cluster.poll("SELECT pg_relation_filenode('perfce_store.raw_0') <> %s", [filenode])
+    assert marks(cluster) == ["meanwhile"]
