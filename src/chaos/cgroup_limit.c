@@ -15,7 +15,6 @@
 #include "storage/fd.h"
 
 #include "chaos/outsider.h"
-#include "chaos/watchdog.h"
 #include "host/text.h"
 
 #define UNDO_PREFIX "perfce_undo."
@@ -24,7 +23,6 @@
 
 #define LOOSEST 1.5
 #define TIGHTEST 0.25
-#define RECENT_S 2
 
 typedef struct Undo
 {
@@ -37,10 +35,9 @@ typedef struct Undo
 static Undo pending;
 
 double
-pce_limit_for_use(PceKpi use, const PceLease *lease, double lowest)
+pce_limit_for_use(double use, const PceLease *lease, double lowest)
 {
-	return fmax(pce_recent_kpi(use, RECENT_S) * LOOSEST * pow(TIGHTEST / LOOSEST, lease->intensity),
-				lowest);
+	return fmax(use * LOOSEST * pow(TIGHTEST / LOOSEST, lease->intensity), lowest);
 }
 
 static bool

@@ -10,12 +10,14 @@
 
 #include "chaos/lease.h"
 #include "chaos/limit_text.h"
-#include "record/kpi.h"
 
 #define PCE_UNDO_LIMIT "the old limit is written back by the runner, a guardian or the next start"
 
-/* The limit at the lease's intensity: from 1.5 times the KPI's recent value down to a quarter. */
-extern double pce_limit_for_use(PceKpi use, const PceLease *lease, double lowest);
+/* The seconds over which to take the use: few, so that the previous fault is not among them. */
+#define PCE_RECENT_USE_S 2
+
+/* The limit at the lease's intensity: from 1.5 times the use, if known, down to a quarter. */
+extern double pce_limit_for_use(double use, const PceLease *lease, double lowest);
 
 /* Why the limit cannot be set, or NULL. */
 extern const char *pce_cgroup_limit_obstacle(const PceCgroupLimit *limit, const char *controller);

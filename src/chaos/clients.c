@@ -20,6 +20,9 @@ static ClientAuthentication_hook_type next_authentication_hook;
 static const PQcommMethods *next_methods;
 static PQcommMethods methods;
 
+/* One more round after the last lease has closed lets a fault notice that it has. */
+static uint32 any_was_open;
+
 PceLease *
 pce_lease_on_this_client(PceFaultId fault)
 {
@@ -56,15 +59,11 @@ hold_up(PceLease *lease, int64 delay_us)
 	owed_us = Max(Min(owed_us, 0), -SLEEP_STEP_US);
 }
 
-static int
-put_message(char type, const char *message, size_t length)
+static pg_noinline int
+put_message_under_faults(char type, const char *message, size_t length)
 {
-	/* One more round after the last lease has closed lets a fault notice that it has. */
-	static bool any_was_open;
 	bool any_open = pg_atomic_read_u32(&pce_runs->open_leases) > 0;
 
-	if (likely(!any_open && !any_was_open))
-		return next_methods->putmessage(type, message, length);
 	for (int id = 0; id < PCE_NUM_FAULTS; id++)
 	{
 		const PceFault *fault = pce_faults[id];
@@ -76,6 +75,15 @@ put_message(char type, const char *message, size_t length)
 			hold_up(lease, fault->send_delay_us(lease, type, length));
 	}
 	any_was_open = any_open || type != PCE_MESSAGE_READY;
+	return next_methods->putmessage(type, message, length);
+}
+
+/* Every message of every client passes here: keep it to a test and a jump. */
+static int
+put_message(char type, const char *message, size_t length)
+{
+	if (unlikely(pg_atomic_read_u32(&pce_runs->open_leases) | any_was_open))
+		return put_message_under_faults(type, message, length);
 	return next_methods->putmessage(type, message, length);
 }
 

@@ -32,8 +32,8 @@ pce_fault_on_scratch(const PceFault *fault, const PceOptions *options)
 	return fault->scratch && options->table[0] == '\0';
 }
 
-const char *
-pce_fault_obstacle(const PceFault *fault)
+static const char *
+obstacle_to(const PceFault *fault)
 {
 	if (!pce_preloaded)
 		return "perfce is not in shared_preload_libraries";
@@ -42,6 +42,16 @@ pce_fault_obstacle(const PceFault *fault)
 	if (!pce_enabled)
 		return "perfce.enabled is off, which would leave the watchdog blind";
 	return fault->obstacle != NULL ? fault->obstacle() : NULL;
+}
+
+void
+pce_fault_require(const PceFault *fault)
+{
+	const char *obstacle = obstacle_to(fault);
+
+	if (obstacle != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("fault \"%s\" cannot run here: %s", fault->name, obstacle));
 }
 
 const char *
@@ -71,7 +81,7 @@ perfce_list_faults(PG_FUNCTION_ARGS)
 	for (int i = 0; i < PCE_NUM_FAULTS; i++)
 	{
 		const PceFault *fault = pce_faults[i];
-		const char *why_not = pce_fault_obstacle(fault);
+		const char *why_not = obstacle_to(fault);
 
 		if (why_not == NULL && !pce_chaos_armed())
 			why_not = psprintf("not armed: perfce.chaos_host is not '%s'", pce_host_name());

@@ -90,8 +90,8 @@ extern const char *const pce_fault_names[PCE_NUM_FAULTS];
 /* Whether the fault, with these options, works on our scratch objects. */
 extern bool pce_fault_on_scratch(const PceFault *fault, const PceOptions *options);
 
-/* Why the current user cannot run the fault here, arming aside, or NULL. */
-extern const char *pce_fault_obstacle(const PceFault *fault);
+/* Raises an error if the current user cannot run the fault here, arming aside. */
+extern void pce_fault_require(const PceFault *fault);
 
 /* The dose at the lease's intensity, in words. */
 extern const char *pce_fault_dose(const PceFault *fault, const PceLease *lease);

@@ -98,13 +98,8 @@ find_fault(const char *name)
 static void
 admit_fault(Request *request, PceFaultId id, JsonbContainer *options)
 {
-	const PceFault *fault = pce_faults[id];
-	const char *obstacle = pce_fault_obstacle(fault);
-
-	if (obstacle != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("fault \"%s\" cannot run here: %s", fault->name, obstacle));
-	pce_options_parse(fault, options, &request->options[id]);
+	pce_fault_require(pce_faults[id]);
+	pce_options_parse(pce_faults[id], options, &request->options[id]);
 }
 
 static const char *

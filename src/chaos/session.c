@@ -109,11 +109,8 @@ pce_session_rest(int64 began_us)
 	double rest_us = (double) (now_us - began_us) * (1 - lease->intensity) / lease->intensity;
 
 	owed_us += (int64) Min(rest_us, (double) lease->duration_us);
-	if (owed_us > 0)
-	{
-		pce_session_pause(owed_us);
-		owed_us -= pce_monotonic_us() - now_us;
-	}
+	pce_session_pause(owed_us);
+	owed_us -= pce_monotonic_us() - now_us;
 }
 
 void
@@ -155,12 +152,13 @@ connect_for(const PceFault *fault)
 
 	/* Parallel workers would take the slots that the experiment counts on, and blur its dose. */
 	SetConfigOption("max_parallel_workers", "0", PGC_USERSET, PGC_S_SESSION);
+
+	/* Late in a campaign, the caller may have lost the rights that it was accepted on. */
+	StartTransactionCommand();
+	pce_fault_require(fault);
 	if (lease->options.table[0] != '\0')
-	{
-		StartTransactionCommand();
 		(void) pce_owned_table(lease->options.table);
-		CommitTransactionCommand();
-	}
+	CommitTransactionCommand();
 	MemoryContextSwitchTo(TopMemoryContext);
 	pce_report_ready();
 }

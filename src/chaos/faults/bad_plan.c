@@ -15,13 +15,14 @@
 
 #include "chaos/clients.h"
 #include "chaos/arming.h"
+#include "chaos/runs.h"
 
 #define PERIOD_US USECS_PER_SEC
 
 /* Any hash but 0, which means all.  A real function that shares it costs its callers a replan. */
 #define MADE_UP_FUNCTION_HASH 0x70657266
 
-static planner_hook_type next_planner_hook;
+static planner_hook_type next_planner;
 
 static bool
 indexes_lost(void)
@@ -31,13 +32,11 @@ indexes_lost(void)
 	return lease != NULL && pce_lease_turn_us(lease, PERIOD_US) > 0;
 }
 
-static PlannedStmt *
-plan(Query *query, const char *text, int options, ParamListInfo parameters)
+static pg_noinline PlannedStmt *
+plan_under_faults(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	planner_hook_type planner = next_planner_hook != NULL ? next_planner_hook : standard_planner;
-
-	if (likely(!indexes_lost()))
-		return planner(query, text, options, parameters);
+	if (!indexes_lost())
+		return next_planner(query, text, options, parameters);
 
 	const bool before[] = {enable_indexscan, enable_indexonlyscan, enable_bitmapscan};
 	PlannedStmt *planned;
@@ -45,7 +44,7 @@ plan(Query *query, const char *text, int options, ParamListInfo parameters)
 	enable_indexscan = enable_indexonlyscan = enable_bitmapscan = false;
 	PG_TRY();
 	{
-		planned = planner(query, text, options, parameters);
+		planned = next_planner(query, text, options, parameters);
 	}
 	PG_FINALLY();
 	{
@@ -63,10 +62,19 @@ plan(Query *query, const char *text, int options, ParamListInfo parameters)
 	return planned;
 }
 
+/* Every statement passes here: keep it to a test and a jump. */
+static PlannedStmt *
+plan(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	if (unlikely(pg_atomic_read_u32(&pce_runs->open_leases) > 0))
+		return plan_under_faults(query, text, options, parameters);
+	return next_planner(query, text, options, parameters);
+}
+
 static void
 preload(void)
 {
-	next_planner_hook = planner_hook;
+	next_planner = planner_hook != NULL ? planner_hook : standard_planner;
 	planner_hook = plan;
 }
 

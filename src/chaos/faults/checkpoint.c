@@ -1,10 +1,13 @@
 /*
- * Fault "checkpoint": one checkpoint after another, as with too small a max_wal_size.
+ * Fault "checkpoint": one checkpoint after another, as with too small a max_wal_size.  No client
+ * waits for those, so the session asks directly: a CHECKPOINT statement would be database time.
  */
 #include "chaos/fault.h"
 
+#include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "miscadmin.h"
+#include "postmaster/bgwriter.h"
 #include "utils/acl.h"
 
 #include "chaos/session.h"
@@ -26,7 +29,13 @@ dose(const PceLease *lease)
 static void
 session(PceLease *lease, int number)
 {
-	pce_session_repeat("CHECKPOINT");
+	for (;;)
+	{
+		int64 began_us = pce_monotonic_us();
+
+		RequestCheckpoint(CHECKPOINT_IMMEDIATE | CHECKPOINT_FORCE | CHECKPOINT_WAIT);
+		pce_session_rest(began_us);
+	}
 }
 
 const PceFault pce_fault_checkpoint = {

@@ -4,6 +4,7 @@
 #include "chaos/fault.h"
 
 #include "chaos/cgroup_limit.h"
+#include "chaos/watchdog.h"
 
 /* Enough for the sampler and the watchdog, which are throttled with the rest. */
 #define FEWEST_CORES 0.05
@@ -11,7 +12,8 @@
 static double
 cores(const PceLease *lease)
 {
-	return pce_limit_for_use(PCE_KPI_CPU_POSTGRES, lease, FEWEST_CORES);
+	return pce_limit_for_use(pce_recent_kpi(PCE_KPI_CPU_POSTGRES, PCE_RECENT_USE_S), lease,
+							 FEWEST_CORES);
 }
 
 static const char *

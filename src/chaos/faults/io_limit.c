@@ -4,17 +4,25 @@
  */
 #include "chaos/fault.h"
 
+#include <math.h>
+
 #include "access/xlog_internal.h"
 
 #include "chaos/cgroup_limit.h"
+#include "chaos/watchdog.h"
 #include "host/disks.h"
 
 #define FEWEST_IOPS 20
+#define WRITES_PER_COMMIT 2 /* the WAL, and a flush of the cache */
 
 static double
 iops(const PceLease *lease)
 {
-	return pce_limit_for_use(PCE_KPI_DISK_WRITES, lease, FEWEST_IOPS);
+	/* The disk's own count includes the neighbours' writes, and bursts such as a checkpoint's. */
+	double use = fmin(pce_recent_kpi(PCE_KPI_DISK_WRITES, PCE_RECENT_USE_S),
+					  WRITES_PER_COMMIT * pce_recent_kpi(PCE_KPI_COMMITS, PCE_RECENT_USE_S));
+
+	return pce_limit_for_use(use, lease, FEWEST_IOPS);
 }
 
 static const char *
@@ -52,7 +60,7 @@ inject(const PceLease *lease)
 const PceFault pce_fault_io_limit = {
 	.name = "io_limit",
 	.intensity =
-		"a limit of 1.5 times down to a quarter of the recent writes a second, and at least 20",
+		"a limit of 1.5 times down to a quarter of the writes a second that recent commits took, and at least 20",
 	.target = "the server's cgroup, on the disk under the WAL",
 	.undo = PCE_UNDO_LIMIT,
 	.cause = "storage_slow",
