@@ -4,7 +4,6 @@ One argument at a time is odd, so that each reaches the code that uses it. Any a
 so will any error meant for users; a crash, a hang or an internal error will not.
 """
 
-import json
 import socket
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ import pytest
 from psycopg2 import errorcodes
 
 from harness import catalog
+from harness.release import NODE, releases
 
 SETTINGS = {"perfce.chaos_host": socket.gethostname(), "fsync": "off"}
 
@@ -30,7 +30,8 @@ JSONS = ["'null'", "'[]'", "'{}'", "'1e1000'", """'{"": null}'""", """'{"pid": 1
 ODD_VALUES = {
     "text": TEXTS,
     "name": TEXTS,
-    "boolean": ["true"],
+    "boolean": ["true", "false"],
+    "uuid": ["gen_random_uuid()"],
     "integer": ["0", "-1", "2147483647", "-2147483648"],
     "bigint": ["0", "-1", "9223372036854775807", "-9223372036854775808"],
     "double precision": FLOATS,
@@ -67,20 +68,22 @@ TABLES = f"""
     VALUES ('load', 'load'), ('load', 'latency'), ('latency', 'load'), (NULL, ''), ({LONG}, 'load');
 """
 
-# What the arguments that are not being tried get, if they have no default or appear in a scenario.
+# What an argument gets while another is tried, if it has no default.
 PLAIN_BY_NAME = {
-    "fault": "'cpu'", "cause": "'load'", "effect": "'latency'", "kpi": "'load'",
-    "model": "'plain'", "changes": repr(json.dumps({"load": 1})),
+    "fault": "'cpu'", "cause": "'load'", "effect": "'latency'", "kpi": "'load'", "model": "'plain'",
+    "changes": """'{"load": 1}'""", "document": "perfce_model_export('plain')",
 }
 PLAIN_BY_TYPE = {
     "text": "'plain'", "name": "'plain'", "integer": "1", "bigint": "1", "double precision": "1",
     "timestamp with time zone": "now() - interval '3 s'", "interval": "'3 s'", "jsonb": "'{}'",
     "json": "'{}'", "bytea": "''", "tstzrange": "tstzrange(now() - interval '3 s', now())",
+    "boolean": "false", "uuid": "gen_random_uuid()",
 }
-SCENARIOS = [
-    {"dry_run": "true"},
-    {"source": "'metrics'", "since": f"'{catalog.METRICS_SHIFT}'", "model": "'plain'"},
-]
+RELEASE = releases()[-1]
+# With a real incident in the window, a call does not end early for want of anything to say.
+ON_HISTORY = {"dry_run": "true", "node": repr(NODE),
+              **{name: repr(value) for name, value in RELEASE.incident()._asdict().items()}}
+ON_A_SOURCE = {"source": "'metrics'", "since": repr(catalog.METRICS_SHIFT), "model": "'plain'"}
 # The last two would mean that a call never reached its function.
 FAILURES = {errorcodes.INTERNAL_ERROR, errorcodes.QUERY_CANCELED, errorcodes.OUT_OF_MEMORY,
             errorcodes.UNDEFINED_FUNCTION, errorcodes.AMBIGUOUS_FUNCTION}
@@ -91,7 +94,7 @@ UNBOUNDED = {"perfce_store.write_empty_wal"}
 def calls(routine, first_overload):
     """Each call to try. Later overloads repeat the first, but for the arguments that differ."""
     names = {argument.name for argument in routine.arguments}
-    for scenario in SCENARIOS if "source" in names else SCENARIOS[:1]:
+    for scenario in [ON_HISTORY, ON_A_SOURCE] if "source" in names else [ON_HISTORY]:
         plain = {a.name: scenario.get(a.name) or PLAIN_BY_NAME.get(a.name) or PLAIN_BY_TYPE[a.type]
                  for a in routine.arguments if a.name in scenario or not a.has_default}
         for argument in routine.arguments:
@@ -104,9 +107,9 @@ def calls(routine, first_overload):
             yield routine.call(dict.fromkeys(names, "NULL"))
 
 
-def failure_of(cursor, call):
+def failure_of(session, call):
     try:
-        cursor.execute(call)
+        session.cursor().execute(call)
     except psycopg2.Error as error:
         if error.pgcode is None:
             return "crashed the server"
@@ -119,9 +122,8 @@ def failure_of(cursor, call):
 def routines(module_cluster):
     pg = module_cluster
     pg.execute(catalog.METRICS_TABLE + TABLES)
-    pg.pgbench_init()
-    pg.pgbench("-c", "2", "-R", "50")
-    pg.poll("SELECT count(DISTINCT ts) >= 4 FROM perfce_kpis()")
+    pg.execute("SELECT perfce_train('plain', source => 'metrics')")
+    RELEASE.plant_history(pg)
     return [routine for routine in catalog.routines(pg) if routine.name not in UNBOUNDED]
 
 
@@ -133,9 +135,13 @@ def test_no_argument_crashes_or_hangs(pg, routines):
             if session is None or session.closed:
                 pg.wait_ready()
                 session = pg.connect(options="-c statement_timeout=20s")
+            # What a function changes is undone; a procedure may need to commit.
+            session.autocommit = routine.is_procedure
             began = time.monotonic()
-            if failure := failure_of(session.cursor(), call):
+            if failure := failure_of(session, call):
                 failures.append(f"{call}: {failure}")
+            if not session.closed:
+                session.rollback()
             seconds[call] += time.monotonic() - began
     print(*(f"{took:.2f} s  {call}" for call, took in seconds.most_common(20)), sep="\n")
     assert len(seconds) > 800

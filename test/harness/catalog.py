@@ -56,7 +56,7 @@ def interface(cluster: Cluster) -> list[str]:
     return cluster.column(f"""
         WITH routine AS (
             SELECT *, concat(proname, '(', (SELECT CASE WHEN count(*) > 1 THEN
-                    proargtypes[array_position(p.proargnames, 'since') - 1]::regtype END
+                    p.proargtypes[array_position(p.proargnames, 'since') - 1]::regtype END
                 FROM pg_proc WHERE proname = p.proname), ')') AS overload
             FROM pg_proc p
             WHERE oid IN ({MEMBERS}) AND pronamespace = 'public'::regnamespace

@@ -88,7 +88,7 @@ class Cluster:
     def start(self, timeout: float = 60) -> "Cluster":
         if not self.data.exists():
             run(["cp", "-a", self.install.template, self.data])
-        self._write_settings()
+        self.write_settings()
         with open(self.log_file, "ab") as log:
             self._server = subprocess.Popen(
                 self._server_command(), stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd="/",
@@ -113,7 +113,7 @@ class Cluster:
             command = self.cgroup.wrap(command)
         return as_root(command) if self.prefix else command
 
-    def _write_settings(self) -> None:
+    def write_settings(self) -> None:
         def literal(value: object) -> str:
             return str(value).replace("\\", "\\\\").replace("'", "''")
 
@@ -160,7 +160,7 @@ class Cluster:
         """Changes settings (None removes one) and waits until new sessions have them."""
         before = self.value("SELECT pg_conf_load_time()")
         self.settings.update(settings or {})
-        self._write_settings()
+        self.write_settings()
         os.kill(self.pid, signal.SIGHUP)
         self.poll("SELECT pg_conf_load_time() > %s", [before])
 
