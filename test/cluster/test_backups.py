@@ -53,8 +53,8 @@ def test_a_dump_restores_into_any_database(original, make_cluster, tmp_path):
     copy.execute("CREATE DATABASE elsewhere")
     copy.run("pg_restore", "--exit-on-error", "--jobs=2", "--dbname=elsewhere", tmp_path / "dump")
     assert belongings(copy, dbname="elsewhere") == belongings(original)
-    assert copy.value("SELECT has_function_privilege('trainer', 'perfce_train'::regproc, 'EXECUTE')",
-                      dbname="elsewhere")
+    assert copy.value("SELECT has_function_privilege('trainer', %s::regproc, 'EXECUTE')",
+                      ["perfce_train"], dbname="elsewhere")
 
 
 def test_a_dump_restores_twice_into_a_server_that_is_recording(original, cluster):
