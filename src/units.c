@@ -85,6 +85,8 @@ pce_format_quantity(double value, const char *unit)
 		append_duration(&label, value);
 	else if (strcmp(unit, "s") == 0)
 		append_duration(&label, value * 1e3);
+	else if (strcmp(unit, "fraction") == 0 && value > 0 && value < 0.005)
+		append(&label, "<1%%");
 	else if (strcmp(unit, "fraction") == 0)
 		append(&label, "%.0f%%", value * 100);
 	else if (strcmp(unit, "1/s") == 0)

@@ -253,6 +253,8 @@ pce_dossier_gather(const PceRequest *request, int max_steps)
 	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
 		dossier->normal[kpi] =
 			diagnosis->has_baseline ? pce_series_kpi(gatherer.baseline, kpi, 0) : NAN;
+	if (isfinite(diagnosis->normal) && request->filter == NULL)
+		dossier->normal[request->target] = diagnosis->normal;
 	dossier->queries = tabulate_queries(&gatherer);
 	dossier->waits = tabulate_waits(&gatherer);
 	return dossier;

@@ -64,6 +64,8 @@ pce_append_markdown(StringInfo out, const char *text)
 			appendStringInfoString(out, *at == '<' ? "&lt;" : "&amp;");
 		else if (*at == '>' && at == text)
 			appendStringInfoString(out, "&gt;");
+		else if (*at == ' ' && (at == text || at[-1] == ' '))
+			appendStringInfoString(out, "&#160;"); /* keeps a tree's indentation */
 		else if (*at == '\n')
 			appendStringInfoString(out, "; ");
 		else

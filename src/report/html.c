@@ -119,6 +119,8 @@ append_verdict(StringInfo out, const PceStory *story)
 	append_element(out, "h1", NULL, story->cause);
 	append_element(out, "p", "culprit", story->culprit);
 	append_element(out, "p", "summary", story->summary);
+	if (story->trigger != NULL)
+		append_element(out, "p", "trigger", psprintf("Trigger: %s", story->trigger));
 	if (story->action != NULL)
 	{
 		appendStringInfoString(out, "\n<div class=\"action\"><h2>Action</h2>");

@@ -20,6 +20,16 @@ append_paragraph(StringInfo out, const char *prefix, const char *text)
 	appendStringInfoString(out, "\n\n");
 }
 
+/* As code, ready to copy; unless it holds what a careless renderer might let through as a tag. */
+static void
+append_action(StringInfo out, const char *action)
+{
+	if (action != NULL && strchr(action, '<') == NULL)
+		appendStringInfo(out, "**Action:**\n\n    %s\n\n", action);
+	else
+		append_paragraph(out, "**Action:** ", action);
+}
+
 static void
 append_facts(StringInfo out, List *facts)
 {
@@ -122,7 +132,8 @@ pce_report_markdown(StringInfo out, const PceRequest *request)
 	append_paragraph(out, "# Diagnosis: ", story->cause);
 	append_paragraph(out, "**Culprit:** ", story->culprit);
 	append_paragraph(out, "**What happened:** ", story->summary);
-	append_paragraph(out, "**Action:** ", story->action);
+	append_paragraph(out, "**Trigger:** ", story->trigger);
+	append_action(out, story->action);
 	append_paragraph(out, "**Risk:** ", story->risk);
 	append_facts(out, list_concat_copy(story->figures, story->particulars));
 	if (story->causes != NULL)

@@ -8,13 +8,13 @@
 #include "utils/timestamp.h"
 
 #include "report/escape.h"
+#include "report/graph.h"
 #include "report/text.h"
 
 /* A span takes at most 25 bytes, and a column of text at most 6. */
 #define MAX_LANES 240
 #define MAX_SPANS 36000
 #define MAX_STACKS 500
-#define MAX_FLOWS 400
 #define MAX_WORDS_BYTES (200 * 1024)
 #define TEXT_WIDTH 140
 
@@ -237,38 +237,33 @@ put_lanes(Page *page)
 	close_list(page);
 }
 
-/* flows: [from, to, share]; causes: [cause, share, culprit] */
+/* boxes: [name, note, role]; arrows: [from, to, share] */
 static void
 put_graph(const Page *page)
 {
-	const PceDiagnosis *diagnosis = page->dossier->diagnosis;
+	static const char *const roles[] = {"ruled-out", "on-path", "end"};
+	PceDrawing drawing = pce_draw_diagnosis(page->dossier->diagnosis);
 	ListCell *cell;
 
-	put(page, "\"target\":");
-	put_text(page, diagnosis->target);
-	put(page, "\"flows\":[");
-	foreach (cell, diagnosis->flows)
+	put(page, "\"boxes\":[");
+	foreach (cell, drawing.boxes)
 	{
-		const PceFlow *flow = lfirst(cell);
+		const PceBox *box = lfirst(cell);
 
-		if (foreach_current_index(cell) >= MAX_FLOWS && !(flow->share > 0))
-			continue;
 		put(page, "[");
-		put_text(page, flow->from);
-		put_text(page, flow->to);
-		put_number(page, flow->share);
+		put_text(page, box->name);
+		put_text(page, box->note);
+		put_text(page, roles[box->role]);
 		close_list(page);
 	}
 	close_list(page);
-	put(page, "\"causes\":[");
-	foreach (cell, diagnosis->findings)
+	put(page, "\"arrows\":[");
+	foreach (cell, drawing.arrows)
 	{
-		const PceFinding *finding = lfirst(cell);
+		const PceArrow *arrow = lfirst(cell);
 
-		put(page, "[");
-		put_text(page, finding->cause);
-		put_number(page, finding->share);
-		put_text(page, finding->culprit);
+		put(page, psprintf("[%d,%d", arrow->from, arrow->to));
+		put_number(page, arrow->share);
 		close_list(page);
 	}
 	close_list(page);

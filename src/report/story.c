@@ -42,15 +42,6 @@ add_fact(List *facts, const char *label, const char *text)
 	return lappend(facts, fact);
 }
 
-static const char *
-describe_period(const PceWindow *window)
-{
-	PceWindow recorded = pce_window_recorded(window);
-
-	return psprintf("%s for %s", pce_text_time(recorded.since, 0),
-					quantity(pce_seconds_between(recorded.since, recorded.until), "s"));
-}
-
 static List *
 list_figures(const PceDiagnosis *diagnosis, const PceFinding *verdict)
 {
@@ -71,9 +62,9 @@ list_particulars(const PceDossier *dossier)
 	const char *node = diagnosis->window.node ? diagnosis->window.node : pce_node_name();
 	List *facts = add_fact(NIL, "Server", sentence(node));
 
-	facts = add_fact(facts, "Window", describe_period(&diagnosis->window));
+	facts = add_fact(facts, "Window", pce_word_window(&diagnosis->window));
 	facts = add_fact(facts, "Baseline",
-					 diagnosis->has_baseline ? describe_period(&diagnosis->baseline) : "none");
+					 diagnosis->has_baseline ? pce_word_window(&diagnosis->baseline) : "none");
 	if (dossier->filter != NULL)
 		facts = add_fact(facts, "Filter",
 						 "narrows the verdict, sessions and queries, but not the KPIs");
@@ -133,6 +124,19 @@ tabulate_causes(const PceDiagnosis *diagnosis)
 	return table;
 }
 
+/* Whether the head of the report has it already. */
+static bool
+is_told(const PceAspect *aspect)
+{
+	static const char *const told[] = {"window",  "baseline", "cause", "chain",
+									   "trigger", "action",	  "risk"};
+
+	for (size_t i = 0; i < lengthof(told); i++)
+		if (strcmp(aspect->aspect, told[i]) == 0)
+			return true;
+	return false;
+}
+
 static PceTable *
 tabulate_evidence(const PceDossier *dossier)
 {
@@ -145,8 +149,11 @@ tabulate_evidence(const PceDossier *dossier)
 	foreach (each, aspects)
 	{
 		const PceAspect *aspect = lfirst(each);
-		const char **cell = pce_table_add_row(table);
+		const char **cell;
 
+		if (is_told(aspect))
+			continue;
+		cell = pce_table_add_row(table);
 		*cell++ = aspect->aspect;
 		*cell = sentence(aspect->detail);
 	}
@@ -222,6 +229,7 @@ pce_story_tell(const PceDossier *dossier)
 	story->healthy =
 		strcmp(verdict->cause, "healthy") == 0 || strcmp(verdict->cause, "insufficient_data") == 0;
 	story->summary = sentence(verdict->chain ? verdict->chain : diagnosis->symptom);
+	story->trigger = sentence(verdict->trigger);
 	story->action = sentence(verdict->action);
 	story->risk = sentence(verdict->risk);
 	story->figures = list_figures(diagnosis, verdict);

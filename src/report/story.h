@@ -28,6 +28,7 @@ typedef struct PceStory
 	const char *culprit;
 	bool healthy;
 	const char *summary;
+	const char *trigger;
 	const char *action;
 	const char *risk;
 	List *figures;		/* of PceFact *: the verdict's numbers */

@@ -31,7 +31,7 @@ const seen = {
   charts: all("#charts .plot").map(plot => plot.getAttribute("aria-label")),
   legend: texts("#charts .legend span"),
   periods: all("#charts .period-baseline, #charts .period-window").map(each => each.getBBox().width),
-  lit: texts("#graph .node.lit"),
+  lit: texts("#graph .box.end .title"),
   frames: texts("#flame .frame"),
   cells: texts("td"),
   foreign: all("img, b, iframe, link, a, [src], [href], [onerror]").length,
@@ -109,7 +109,8 @@ def test_markdown_renders_with_its_text_intact(scene):
     page = ElementTree.fromstring(f"<body>{rendered}</body>")
     assert page.findtext("h1") == "Diagnosis: ddl_lock_queue"
     assert {element.tag for element in page.iter()} <= {
-        "body", "h1", "h2", "p", "strong", "ul", "li", "table", "thead", "tbody", "tr", "th", "td"}
+        "body", "h1", "h2", "p", "strong", "pre", "code", "ul", "li",
+        "table", "thead", "tbody", "tr", "th", "td"}
     assert {HOSTILE_APPLICATION, HOSTILE_MARK} <= {cell.text for cell in page.iter("td")}
 
 

@@ -28,6 +28,7 @@ quantities_are_scaled(void)
 	CHECK_STR(pce_format_quantity(900, "s").text, "15.0 min");
 	CHECK_STR(pce_format_quantity(12 * 1024 * 1024, "bytes/s").text, "12.0 MB/s");
 	CHECK_STR(pce_format_quantity(0.351, "fraction").text, "35%");
+	CHECK_STR(pce_format_quantity(0.001, "fraction").text, "<1%");
 	CHECK_STR(pce_format_quantity(200, "1/s").text, "200/s");
 	CHECK_STR(pce_format_quantity(3, "sessions").text, "3.00 sessions");
 	CHECK_STR(pce_format_quantity(NAN, "ms").text, "");

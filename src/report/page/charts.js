@@ -34,34 +34,32 @@ function linearScale(greatest) {
 }
 
 function logScale(least, greatest) {
-  const low = Math.floor(Math.log10(least));
-  const stride = Math.ceil((Math.ceil(Math.log10(greatest)) - low) / 4);
-  const count = Math.ceil((Math.log10(greatest) - low) / stride);
-  return {
-    log: true,
-    ticks: Array.from({length: count + 1}, (_, i) => 10 ** (low + i * stride)),
-    place: value => Math.max(Math.log10(value) - low, 0) / (count * stride)};
+  const [low, high] = [Math.log10(least) - 0.3, Math.log10(greatest) + 0.3];
+  const stride = Math.ceil((high - low) / 5);
+  const ticks = [];
+  for (let power = Math.floor(high); power >= low; power -= stride) ticks.push(10 ** power);
+  return {log: true, ticks, place: value => Math.max(Math.log10(value) - low, 0) / (high - low)};
 }
 
-// Draws a chart's frame, and returns the height at which a value lies.
-function drawFrame(plot, bottom, scale, title, unit) {
+// Draws a chart's frame and captions, and returns the height at which a value lies.
+function drawFrame(plot, bottom, scale, title, unit, reference) {
   const y = value => Math.round((bottom - scale.place(value) * (bottom - CHART_TOP)) * 10) / 10;
+  const captions = [title, scale.log && "log scale"].filter(Boolean);
+
   plot.drawBackground(CHART_TOP, bottom);
-  title.split(/[ _]/).forEach((word, line) => plot.root.append(
-    svg("text", {class: "title", y: CHART_TOP + 10 + 14 * line}, word)));
-  if (scale.log) plot.root.append(svg("text", {y: bottom - 16}, "log scale"));
   for (const tick of scale.ticks) {
     plot.area.append(svg("path", {class: "grid", d: `M${plot.left} ${y(tick)}H${plot.right}`}));
     plot.root.append(svg("text", {x: plot.left - 6, y: y(tick) + 4, "text-anchor": "end"},
       quantity(tick, unit)));
   }
+  if (reference.value !== null && scale.place(reference.value) <= 1) {
+    captions.push("- - " + reference.label);
+    plot.pointer.before(
+      svg("path", {class: "reference", d: `M${plot.left} ${y(reference.value)}H${plot.right}`}));
+  }
+  captions.forEach((caption, line) => plot.root.append(svg("text",
+    {class: line ? "" : "title", y: CHART_TOP + 18 + 15 * line}, shorten(caption, plot.left - 56))));
   return y;
-}
-
-function drawReference(plot, y, label) {
-  plot.area.append(
-    svg("path", {class: "reference", d: `M${plot.left} ${y}H${plot.right}`}),
-    svg("text", {class: "strong halo", x: plot.left + 6, y: y < 30 ? y + 14 : y - 6}, label));
 }
 
 function kpiChart(kpi, width) {
@@ -71,16 +69,15 @@ function kpiChart(kpi, width) {
   const least = Math.min(...values.filter(value => value > 0));
 
   // A stall is thousands of times slower than usual, and would flatten all the rest.
-  const scale = kpi.unit === "ms" && greatest > 50 * least ?
+  const scale = kpi.unit === "ms" && greatest > 100 * least ?
     logScale(least, greatest) : linearScale(greatest);
-  const y = drawFrame(plot, plot.height - 8, scale, kpi.name, kpi.unit);
+  const y = drawFrame(plot, plot.height - 8, scale, kpi.name, kpi.unit,
+    {value: kpi.normal, label: "was " + quantity(kpi.normal, kpi.unit)});
   const path = kpi.values.map((value, step) => value === null ? "" :
     `${(kpi.values[step - 1] ?? null) === null ? "M" : "L"}${plot.x((step + 0.5) * data.step)} ` +
     `${y(value)}h0.1`);
 
   plot.area.append(svg("path", {class: "curve", d: path.join("")}));
-  if (kpi.normal !== null)
-    drawReference(plot, y(kpi.normal), "baseline " + quantity(kpi.normal, kpi.unit));
   return plot.root;
 }
 
@@ -88,7 +85,8 @@ function sessionsChart(bands, width) {
   const plot = new TimePlot("active sessions", width, 150, describeStep);
   const totals = data.bands[0].values.map((_, step) => sessionsAt(step));
   const scale = linearScale(Math.max(0, ...inView(totals)));
-  const y = drawFrame(plot, plot.height - AXIS_HEIGHT, scale, "active sessions", "count");
+  const y = drawFrame(plot, plot.height - AXIS_HEIGHT, scale, "active sessions", "count",
+    {value: data.cores, label: `${data.cores} CPU${data.cores > 1 ? "s" : ""}`});
   const floors = totals.map(() => 0);
 
   for (const band of bands) {
@@ -101,8 +99,6 @@ function sessionsChart(bands, width) {
     });
     plot.area.append(svg("path", {class: "band", style: `fill: ${bandPaint(band)}`, d: bars.join("")}));
   }
-  if (data.cores && scale.place(data.cores) <= 1)
-    drawReference(plot, y(data.cores), `${number(data.cores)} CPU${data.cores > 1 ? "s" : ""}`);
   plot.drawAxis();
   return plot.root;
 }

@@ -79,12 +79,11 @@ function sharedShapes() {
       patternTransform: `rotate(${["disk", "transaction"].includes(id) ? 45 : -45})`},
     svg("rect", {width: 6, height: 6, style: `fill: var(--${id})`}),
     svg("path", {class: "hatch", d: "M3 0V6"})));
-  const arrows = ["arrow", "arrow lit"].map(name => svg("marker",
-    {id: name.replace(" ", "-"), markerWidth: 10, markerHeight: 10, refX: 1, refY: 5,
-      orient: "auto", markerUnits: "userSpaceOnUse"},
-    svg("path", {class: name, d: "M0 0L10 5L0 10Z"})));
-  return svg("svg", {width: 0, height: 0, "aria-hidden": true},
-    svg("defs", {}, ...hatches, ...arrows));
+  const arrow = svg("marker",
+    {id: "arrow", markerWidth: 10, markerHeight: 10, refX: 1, refY: 5, orient: "auto",
+      markerUnits: "userSpaceOnUse"},
+    svg("path", {class: "arrow", d: "M0 0L10 5L0 10Z"}));
+  return svg("svg", {width: 0, height: 0, "aria-hidden": true}, svg("defs", {}, ...hatches, arrow));
 }
 
 const tip = html("div", {id: "tip", hidden: ""});

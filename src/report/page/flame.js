@@ -25,7 +25,7 @@ function placeFrames(frame, x, width, placed) {
   placed.push({frame, x, width});
   for (const child of [...frame.children.values()].sort((a, b) => b.seconds - a.seconds)) {
     const part = width * child.seconds / frame.seconds;
-    if (part >= 1) placeFrames(child, x, part, placed);
+    if (part >= 3) placeFrames(child, x, part, placed);
     x += part;
   }
   return placed;

@@ -1,82 +1,87 @@
 // The causal graph, from causes on the left to the target on the right, with the blamed paths lit.
 
-const NODE_HEIGHT = 26;
-const ROW_HEIGHT = 38;
+const BOX_HEIGHT = 54;
+const ROW_HEIGHT = 64;
+const ARROW_ROOM = 60;
 
-// The blamed edges, and the others that lead into a node on them: what else it could have been.
-function chooseEdges() {
-  const edges = data.flows.map(([from, to, share]) => ({from, to, share, lit: share > 0}));
-  const lit = new Set(edges.filter(edge => edge.lit).flatMap(edge => [edge.from, edge.to]));
-  return lit.size === 0 ? [] : edges.filter(edge => edge.lit || lit.has(edge.to));
+// Longest distances from the target.  Arrows always lead towards it, so there is no cycle.
+function measureDepths(boxes) {
+  for (let pass = 0; pass < boxes.length; pass++)
+    for (const box of boxes) box.depth = Math.max(0, ...box.next.map(next => next.depth + 1));
 }
 
-// Each node's column is its longest distance from a sink; within one, it follows its children.
-function arrange(edges) {
-  const nodes = new Map();
-  const node = name => nodes.get(name) ?? nodes.set(name, {name, depth: 0, children: []}).get(name);
+// Columns from the target leftwards.  An arrow that skips a column passes through a gap in it.
+function arrangeGraph() {
+  const boxes = data.boxes.map(([name, note, role]) => ({name, note, role, depth: 0, next: []}));
+  const arrows = data.arrows.filter(([, , share]) => share > 0)
+    .map(([from, to, share]) => ({route: [boxes[from], boxes[to]], share}));
 
-  for (const edge of edges) {
-    node(edge.from).children.push(node(edge.to));
-    if (edge.lit) node(edge.from).lit = node(edge.to).lit = true;
-  }
-  for (let pass = 0; pass < nodes.size; pass++)
-    for (const each of nodes.values())
-      each.depth = Math.min(Math.max(0, ...each.children.map(child => child.depth + 1)), nodes.size);
+  for (const {route} of arrows) route[0].next.push(route[1]);
+  measureDepths(boxes);
+  for (const {route} of arrows)
+    while (route[0].depth > route[1].depth + 1) {
+      boxes.push({depth: route[1].depth + 1, gap: true});
+      route.splice(1, 0, boxes[boxes.length - 1]);
+    }
 
-  const depths = [...new Set([...nodes.values()].map(each => each.depth))].sort((a, b) => a - b);
-  const columns = depths.map(depth => [...nodes.values()].filter(each => each.depth === depth));
-  for (const column of columns) {
-    const pull = each => each.children.reduce((sum, child) => sum + (child.row ?? 0), 0) /
-      (each.children.length || 1);
-    column.sort((a, b) => Boolean(b.lit) - Boolean(a.lit) || pull(a) - pull(b));
-    column.forEach((each, row) => { each.row = row; });
-  }
-  return [nodes, columns];
+  // The heavier an arrow, the higher its boxes, so the main path runs straight along the top.
+  const weight = box => Math.max(0, ...arrows.filter(({route}) => route.includes(box)).map(({share}) => share));
+  const columns = [];
+  for (const box of boxes.filter(weight).sort((a, b) => weight(b) - weight(a)))
+    (columns[box.depth] ??= []).push(box);
+  return [columns, arrows, boxes.filter(box => box.role === "ruled-out")];
 }
 
-function drawEdge(edge, from, to) {
-  const [x1, x2] = [from.x + from.width / 2, to.x - to.width / 2 - 9];
-  const middle = (x1 + x2) / 2;
-
-  // An edge that skips a column bows, so as not to run through the nodes between.
-  const bow = from.depth - to.depth > 1 ? ROW_HEIGHT * 0.75 : 0;
-  const shape = svg("g", {}, svg("path", {
-    class: edge.lit ? "edge lit" : "edge",
-    "stroke-width": edge.lit ? 1.5 + 2.5 * Math.min(edge.share, 1) : 1,
-    "marker-end": edge.lit ? "url(#arrow-lit)" : "url(#arrow)",
-    d: `M${x1} ${from.y}C${middle} ${from.y + bow} ${middle} ${to.y + bow} ${x2} ${to.y}`}));
-  if (edge.lit)
-    shape.append(svg("text",
-      {class: "blamed halo", "text-anchor": "middle", x: middle, y: (from.y + to.y) / 2 + bow * 0.75 - 7},
-      edge.share < 0.005 ? "<1%" : Math.round(edge.share * 100) + "%"));
-  return shape;
+function drawArrow({route, share}, width) {
+  const legs = route.slice(1).map((to, i) => {
+    const from = route[i];
+    const [x1, x2] = [from.x + width, to.x - (to.gap ? 0 : 9)];
+    const middle = (x1 + x2) / 2;
+    return `${i ? "L" : "M"}${x1} ${from.y}C${middle} ${from.y} ${middle} ${to.y} ${x2} ${to.y}`;
+  });
+  return svg("g", {},
+    svg("path", {class: "edge", d: legs.join(""), "stroke-width": 1 + 3 * Math.min(share, 1),
+      "marker-end": "url(#arrow)"}),
+    svg("text", {class: "blamed halo", "text-anchor": "middle", x: route[0].x + width + 26,
+      y: route[0].y + 0.6 * (route[1].y - route[0].y) + (route[1].y > route[0].y ? 6 : -6)},
+    Math.max(Math.round(share * 100), 1) + "%"));
 }
 
-function drawNode(node) {
-  const cause = data.causes.find(([name]) => name === node.name);
-  const end = node.lit && (cause || node.name === data.target);
-  const shape = svg("g", {class: `node${node.lit ? " lit" : ""}${end ? " end" : ""}`},
-    svg("rect", {x: node.x - node.width / 2, y: node.y - NODE_HEIGHT / 2, width: node.width,
-      height: NODE_HEIGHT, rx: 6}),
-    svg("text", {x: node.x, y: node.y + 4}, shorten(node.name, node.width - 10)));
-  return onHover(shape, () => [node.name, cause?.[2], node.lit ? "" : "Not blamed."]);
+function drawBox(box, width) {
+  const room = Math.floor((width - 16) / CHARACTER_WIDTH);
+  const space = box.note.length > room ? box.note.lastIndexOf(" ", room) : box.note.length;
+  const lines = space > 0 ? [box.note.slice(0, space), box.note.slice(space + 1)] : [box.note];
+  const top = box.y - BOX_HEIGHT / 2;
+  return onHover(svg("g", {class: "box " + box.role},
+    svg("rect", {x: box.x, y: top, width, height: BOX_HEIGHT, rx: 6}),
+    svg("text", {class: "title", x: box.x + 8, y: top + 17}, shorten(box.name, width - 16)),
+    ...lines.map((line, i) =>
+      svg("text", {x: box.x + 8, y: top + 32 + 13 * i}, shorten(line, width - 16)))),
+  () => [box.name, box.note]);
 }
 
 function drawGraph() {
-  const edges = chooseEdges().sort((a, b) => a.lit - b.lit);
-  if (edges.length === 0) return;
-  const [section, room] = openSection("graph",
-    "Each lit edge carries this share of the excess. Grey ones were examined, and carry none.");
-  const [nodes, columns] = arrange(edges);
-  const pitch = Math.min(Math.max(room / columns.length, 170), 280);
-  const height = Math.max(...columns.map(column => column.length)) * ROW_HEIGHT + 16;
+  const [columns, arrows, ruledOut] = arrangeGraph();
+  if (arrows.length === 0) return;
+  const [section, room] = openSection("graph", "Each arrow carries this share of the excess.");
+  const pitch = Math.min(Math.max((room + ARROW_ROOM - 4) / columns.length, 200), 420);
+  const width = pitch - ARROW_ROOM;
+  let height = 0;
 
-  columns.forEach((column, i) => column.forEach(node => Object.assign(node, {
-    x: (columns.length - i - 0.5) * pitch,
-    y: (node.row + 0.5) * ROW_HEIGHT + 8,
-    width: Math.min(Math.max(...column.map(each => each.name.length)) * 7.2 + 20, pitch - 44)})));
+  columns.forEach((column, depth) => column.reduce((top, box) => {
+    const size = box.gap && top > 10 ? ROW_HEIGHT / 3 : ROW_HEIGHT;
+    Object.assign(box, {x: (columns.length - depth - 1) * pitch + 2, y: top + size / 2});
+    height = Math.max(height, top + size);
+    return top + size;
+  }, 2));
+
+  // What was ruled out stands beneath, in rows.
+  ruledOut.forEach((box, i) => Object.assign(box, {
+    x: i % columns.length * pitch + 2, y: height + (Math.floor(i / columns.length) + 0.5) * ROW_HEIGHT}));
+  height += Math.ceil(ruledOut.length / columns.length) * ROW_HEIGHT;
+
   section.append(html("div", {class: "scroll"}, svg("svg",
-    {width: columns.length * pitch, height, role: "img", "aria-label": "causal graph"},
-    ...edges.map(edge => drawEdge(edge, nodes.get(edge.from), nodes.get(edge.to))),
-    ...[...nodes.values()].map(drawNode))));
+    {width: columns.length * pitch - ARROW_ROOM + 4, height, role: "img", "aria-label": "causal graph"},
+    ...arrows.sort((a, b) => a.share - b.share).map(arrow => drawArrow(arrow, width)),
+    ...[...columns.flat(), ...ruledOut].filter(box => !box.gap).map(box => drawBox(box, width)))));
 }

@@ -24,7 +24,7 @@ function firstLanes() {
   const counts = new Map();
   const ranked = [...lanes].sort((a, b) => b.seconds - a.seconds).map(lane => {
     counts.set(lane.name, (counts.get(lane.name) ?? 0) + 1);
-    const minor = lane.kind !== "client" && lane.seconds < data.length / 50;
+    const minor = lane.seconds < data.length / 50;
     return [lane.kind === "head" ? 0 : minor ? lanes.length : counts.get(lane.name), lane];
   });
   const chosen = ranked.sort((a, b) => a[0] - b[0]).slice(0, LANES_AT_FIRST).map(([, lane]) => lane);
@@ -50,6 +50,7 @@ function drawLanes() {
   const shown = allLanesShown ? lanes : firstLanes();
   const [section, width] = openSection("lanes", [
     "Blank is idle.", lanes[0].kind === "head" ? "A star marks a process that others waited for." : "",
+    shown.some(lane => lane.kind === "external") ? "Italics mark other programs." : "",
     data.laneNote].join(" "));
   const bottom = shown.length * LANE_HEIGHT + 6;
   const plot = new TimePlot("a lane for each process", width, bottom + AXIS_HEIGHT, (time, y) =>
@@ -60,9 +61,10 @@ function drawLanes() {
   shown.forEach((lane, row) => {
     const floor = 6 + (row + 1) * LANE_HEIGHT - 1;
     const head = lane.kind === "head";
+    const name = lane.kind === "external" ? lane.name.replace(/ \(external\)$/, "") : lane.name;
     plot.root.append(svg("text",
-      {class: head ? "lane blamed" : "lane", x: plot.left - 6, y: floor - 2, "text-anchor": "end"},
-      `${head ? "\u2605 " : ""}${shorten(lane.name, plot.left - (head ? 78 : 56))} ${lane.pid}`));
+      {class: `lane ${head ? "blamed" : lane.kind}`, x: plot.left - 6, y: floor - 2, "text-anchor": "end"},
+      `${head ? "\u2605 " : ""}${shorten(name, plot.left - (head ? 78 : 56))} ${lane.pid}`));
     for (const span of lane.spans.filter(each => each.to > view.from && each.from < view.to)) {
       const x = plot.x(span.from);
       const height = Math.round(2 + span.busy * (LANE_HEIGHT - 4));

@@ -37,3 +37,6 @@ fitPage();
 // Once more, in case the first drawing brought a scroll bar.
 fitPage();
 addEventListener("resize", fitPage);
+addEventListener("beforeprint", () => {
+  for (const details of document.querySelectorAll("details")) details.open = true;
+});
