@@ -15,6 +15,9 @@
 /* The backlog that a fault leaves is no baseline for the next. */
 #define AFTERMATH_US USECS_PER_SEC
 
+/* A worsening by this share is not "no effect", however wide its interval. */
+#define LARGE_CHANGE 0.5
+
 enum
 {
 	LATENCY,
@@ -136,7 +139,11 @@ conclude(const Measurement *measurement, PceJournalEntry *entry)
 	describe(&words, entry->kpi, &entry->aim, false);
 	if (entry->latency.low > 0 || entry->throughput.high < 0)
 		return words.data;
-	return psprintf("did not bite: %s", words.data);
+
+	bool large = entry->latency.change > LARGE_CHANGE * entry->latency.before ||
+				 -entry->throughput.change > LARGE_CHANGE * entry->throughput.before;
+
+	return psprintf("%s: %s", large ? "inconclusive" : "did not bite", words.data);
 }
 
 static Measurement

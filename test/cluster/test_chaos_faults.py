@@ -55,7 +55,7 @@ def test_outcome_gives_the_effect_with_an_interval(loaded, slowdown):
     assert row["latency_change_low"] < row["latency_change"] < row["latency_change_high"]
     assert row["kpi_change"] > 0 and "95% interval" in row["outcome"]
     bit = row["latency_change_low"] > 0 or row["throughput_change_high"] < 0
-    assert row["outcome"].startswith("did not bite") != bit
+    assert row["outcome"].startswith(("did not bite", "inconclusive")) != bit
 
     # The same seconds, as another tool would register them.
     number = loaded.value("SELECT perfce_chaos_record('netem', %s, %s, kpi => 'wait_client')",
