@@ -67,6 +67,7 @@ targets_of(const Node *command)
 		TARGET(AlterTableStmt, relation);
 		TARGET(ClusterStmt, relation);
 		TARGET(CopyStmt, relation);
+		TARGET(CreateForeignTableStmt, base.relation);
 		TARGET(CreatePolicyStmt, table);
 		TARGET(CreateSeqStmt, sequence);
 		TARGET(CreateStmt, relation);
@@ -179,15 +180,24 @@ setting_of(const Node *command)
 	return NULL;
 }
 
+static bool
+is_temporary(const RangeVar *target, Oid relation)
+{
+	if (target != NULL && target->relpersistence == RELPERSISTENCE_TEMP)
+		return true;
+	if (OidIsValid(relation))
+		return isAnyTempNamespace(get_rel_namespace(relation));
+	return target != NULL && target->schemaname != NULL &&
+		   strcmp(target->schemaname, "pg_temp") == 0;
+}
+
 static const char *
 event_kind_of(Node *command, const RangeVar *target, Oid relation)
 {
 	bool own_worker = MyBgworkerEntry != NULL && pce_my_backend == NULL &&
 					  strncmp(MyBgworkerEntry->bgw_type, "perfce", strlen("perfce")) == 0;
 
-	if (own_worker || creating_extension ||
-		(target != NULL && target->relpersistence == RELPERSISTENCE_TEMP) ||
-		(OidIsValid(relation) && isAnyTempNamespace(get_rel_namespace(relation))))
+	if (own_worker || creating_extension || is_temporary(target, relation))
 		return NULL;
 	if (IsA(command, VacuumStmt))
 		return ((const VacuumStmt *) command)->is_vacuumcmd ? "vacuum" : "analyze";

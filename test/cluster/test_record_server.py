@@ -158,6 +158,7 @@ def test_events(history):
         "CREATE TABLE items AS SELECT generate_series(1, 10000) AS id",
         "CREATE INDEX items_id ON items (id)", "ANALYZE items", "TABLE items LIMIT 0",
         "SELECT FROM items WHERE id = 1", "CREATE TEMP TABLE scratch (id int)", "CHECKPOINT",
+        "CREATE VIEW pg_temp.scratch_view AS TABLE scratch", "DROP VIEW pg_temp.scratch_view",
         f"ALTER DATABASE {DATABASE} SET jit = off", "ALTER SYSTEM SET work_mem = '64kB'",
         "ALTER SYSTEM SET archive_cleanup_command = 'true hunter2'", "SELECT pg_reload_conf()")
     marked = history.cluster.value("SELECT perfce_mark('deploy <4f2a>')")

@@ -74,7 +74,8 @@ def day(quick: bool) -> list[Figure]:
             "-d", WORKLOAD_DATABASE)
 
         # It only reads, so all WAL is ours. Each query runs several times in every second.
-        load = cluster.pgbench("-c", "8", dbname=WORKLOAD_DATABASE, script=(
+        # Nine clients, since each is idle for a moment between queries.
+        load = cluster.pgbench("-c", "9", dbname=WORKLOAD_DATABASE, script=(
             f"\\set table random(0, {DISTINCT_QUERIES - 1})\n\\set id random(1, 100)\n"
             "SELECT sum(n), pg_sleep(0.003) FROM t:table WHERE id <= :id;\n"))
         grown = _stored_during(cluster, load, 60 if quick else 600)
