@@ -63,7 +63,7 @@ wanted=$(packages_of "$@")
 [ -n "$(missing $wanted)" ] || exit 0
 
 # Only now can a fresh machine say which PostgreSQL it has.
-as_root apt-get update -qq
+as_root apt-get update -qq || echo "Going on with the package lists that are there." >&2
 # shellcheck disable=SC2046
 set -- $(missing $(packages_of "$@"))
 echo "Installing $*"
