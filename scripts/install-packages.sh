@@ -47,7 +47,7 @@ packages_of() {
 			echo gcc make libc6-dev clang llvm bpftool libbpf-dev libelf-dev zlib1g-dev \
 				libcap2-bin libgsl-dev libzstd-dev libkrb5-dev libssl-dev python3 python3-psycopg2 \
 				${major:+"postgresql-$major" "postgresql-server-dev-$major"} ;;
-		test) echo python3-pytest libclang-rt-dev git dpkg-dev graphviz cmark-gfm libfaketime \
+		test) echo python3-pytest libclang-rt-dev git dpkg-dev graphviz cmark-gfm \
 			${major:+"postgresql-$major-cron"} ;;
 		deb) echo dpkg-dev ;;
 		lint) echo clang-format clang-tidy shellcheck flake8 mypy python3-pytest ;;
