@@ -32,6 +32,7 @@
 
 static PceWorkerTask task;
 static PceLease *lease;
+static const char *named_table; /* quoted and qualified, as found in this database */
 static emit_log_hook_type next_log_hook;
 
 PGDLLEXPORT void perfce_chaos_session_main(Datum argument);
@@ -54,12 +55,23 @@ leave_if_closed(void)
 	}
 }
 
+/* The record is no place for the literals or data that an error in the caller's SQL can quote. */
+static const char *
+fit_for_record(const ErrorData *error)
+{
+	if (lease->options.sql[0] == '\0' || error->elevel > ERROR ||
+		error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE ||
+		error->sqlerrcode == ERRCODE_UNDEFINED_TABLE)
+		return error->message;
+	return psprintf("SQLSTATE %s; see the server log", unpack_sql_state(error->sqlerrcode));
+}
+
 /* Errors while connecting are FATAL, so only the log's hook sees them all. */
 static void
 pass_error_on(ErrorData *error)
 {
 	if (error->elevel >= ERROR && !dismissed() && pg_atomic_test_set_flag(&lease->failed))
-		strlcpy(lease->error, error->message, sizeof(lease->error));
+		strlcpy(lease->error, fit_for_record(error), sizeof(lease->error));
 	if (next_log_hook != NULL)
 		next_log_hook(error);
 }
@@ -132,9 +144,9 @@ pce_session_dose(const PceLease *planned)
 }
 
 const char *
-pce_session_table(const char *scratch)
+pce_session_table(const char *otherwise)
 {
-	return lease->options.table[0] ? lease->options.table : psprintf("perfce_store.%s", scratch);
+	return named_table != NULL ? named_table : otherwise;
 }
 
 static void
@@ -157,7 +169,7 @@ connect_for(const PceFault *fault)
 	StartTransactionCommand();
 	pce_fault_require(fault);
 	if (lease->options.table[0] != '\0')
-		(void) pce_owned_table(lease->options.table);
+		named_table = MemoryContextStrdup(TopMemoryContext, pce_owned_table(lease->options.table));
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(TopMemoryContext);
 	pce_report_ready();

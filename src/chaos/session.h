@@ -25,7 +25,7 @@ extern void pce_session_repeat(const char *sql);
 /* The dose of a fault that does so in each of its sessions. */
 extern char *pce_session_dose(const PceLease *planned);
 
-/* The table that the caller named, else the scratch table of this name. */
-extern const char *pce_session_table(const char *scratch);
+/* The table that the caller named, ready for use in SQL, if they named one. */
+extern const char *pce_session_table(const char *otherwise);
 
 #endif

@@ -104,6 +104,12 @@ def test_load_has_the_callers_rights(pg, prelude):
     assert pg.value("SELECT count(*) FROM theirs") == 0
 
 
+def test_load_keeps_literals_out_of_a_failure(pg):
+    row = chaos.finish(pg, chaos.start(pg, "load", options={"sql": "SELECT 'secret'::int"}))
+    assert row["state"] == "failed" and "22P02" in row["outcome"]
+    assert "secret" not in str(row)
+
+
 def test_disconnect_spares_roles_that_did_not_opt_in(pg):
     spared = pg.connect(user="watcher")
     pg.connect(user="app")
@@ -161,3 +167,8 @@ def test_works_from_another_database(pg):
     for database in ("shop", "postgres"):
         assert pg.rows("SELECT state, target FROM perfce_experiments WHERE id = %s", [number],
                        dbname=database) == [("done", "table public.orders in database shop")]
+
+    # Only the fault's session can look up a name in another database, so it must do the quoting.
+    pg.execute('CREATE TABLE "order" (n int)', dbname="shop")
+    number = chaos.start(pg, "lock", 1, 0.2, {"database": "shop", "table": "order"})
+    assert chaos.finish(pg, number)["state"] == "done"

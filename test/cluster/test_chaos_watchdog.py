@@ -28,9 +28,10 @@ def test_campaign_waits_for_recovery_and_gives_up(make_cluster):
     cluster = make_cluster({**chaos.TOLERANT, "perfce.chaos_max_recovery": "2s"})
     cluster.pgbench("-R", "20", script="SELECT 1")
     cluster.poll("SELECT count(*) >= 2 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 0")
-    cluster.pgbench(script="SELECT pg_sleep(60)")
     first, second = cluster.column(
-        "SELECT id FROM perfce_chaos_campaign('{cpu}', '{0, 0}', '1 s', '0 s') ORDER BY step")
+        "SELECT id FROM perfce_chaos_campaign('{cpu}', '{0, 0}', '2 s', '0 s') ORDER BY step")
+    cluster.poll("SELECT began IS NOT NULL FROM perfce_experiments WHERE id = %s", [first])
+    cluster.pgbench("-c", "10", script="SELECT pg_sleep(60)")
     assert_aborted(cluster, second, "latency did not return")
     assert chaos.experiment(cluster, first)["state"] == "done"
 

@@ -13,7 +13,7 @@ session(PceLease *lease, int number)
 {
 	pce_session_repeat(psprintf(
 		"SELECT pg_catalog.max(pg_catalog.hashtext(ROW(report.*)::pg_catalog.text)) FROM %s AS report",
-		lease->options.table[0] != '\0' ? lease->options.table : GENERATED_ROWS));
+		pce_session_table(GENERATED_ROWS)));
 }
 
 const PceFault pce_fault_heavy_query = {

@@ -21,7 +21,7 @@ session(PceLease *lease, int number)
 {
 	char *take =
 		psprintf("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM %s LIMIT 1 FOR NO KEY UPDATE",
-				 pce_session_table("scratch_counter"));
+				 pce_session_table("perfce_store.scratch_counter"));
 
 	for (;;)
 	{

@@ -34,7 +34,7 @@ hold(PceLease *lease, const char *table)
 static void
 session(PceLease *lease, int number)
 {
-	const char *table = pce_session_table("scratch_locked");
+	const char *table = pce_session_table("perfce_store.scratch_locked");
 	char *write = psprintf("DELETE FROM %s WHERE false", table);
 
 	if (number == 0)

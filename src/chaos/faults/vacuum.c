@@ -6,14 +6,13 @@
 
 #include "chaos/session.h"
 
-#define SCRATCH "scratch_bloated"
-#define EMPTY_SQL "TRUNCATE perfce_store." SCRATCH
+#define SCRATCH "perfce_store.scratch_bloated"
+#define EMPTY_SQL "TRUNCATE " SCRATCH
 #define FILL_SQL                                                                                   \
-	"INSERT INTO perfce_store." SCRATCH                                                            \
-	" SELECT n, repeat('x', 200) FROM generate_series(1, 200000) AS n"
+	"INSERT INTO " SCRATCH " SELECT n, repeat('x', 200) FROM generate_series(1, 200000) AS n"
 
 /* Moves a few rows, so that each vacuum has an index to clean. */
-#define DIRTY_SQL "UPDATE perfce_store." SCRATCH " SET id = -id WHERE id BETWEEN -100 AND 100"
+#define DIRTY_SQL "UPDATE " SCRATCH " SET id = -id WHERE id BETWEEN -100 AND 100"
 
 static char *
 dose(const PceLease *lease)
@@ -36,7 +35,7 @@ session(PceLease *lease, int number)
 const PceFault pce_fault_vacuum = {
 	.name = "vacuum",
 	.intensity = "the share of the time with an unthrottled vacuum in progress",
-	.target = "table perfce_store." SCRATCH ", filled with 50 MB",
+	.target = "table " SCRATCH ", filled with 50 MB",
 	.undo = "its session exits, and the scratch table is emptied",
 	.cause = "maintenance",
 	.kpi = PCE_KPI_MAINTENANCE,
