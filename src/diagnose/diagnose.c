@@ -177,6 +177,8 @@ find_causes(const PceRequest *request, PceContrast *contrast, PceStudy *study,
 		const PceCause *cause = pce_cause(pce_cause_index(finding->cause));
 
 		describe_finding(contrast, attribution, request->target, diagnosis->findings, finding);
+		if (study != NULL && !accounted && strcmp(finding->cause, "unknown") == 0)
+			finding->culprit = pce_main_parent(study, contrast, request->target);
 		if (study == NULL || cause == NULL)
 			continue;
 		pce_refine_counterfactual(study, attribution, finding);

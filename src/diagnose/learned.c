@@ -8,6 +8,7 @@
  */
 #include "diagnose/learned.h"
 
+#include "diagnose/evidence.h"
 #include "diagnose/verdict.h"
 
 #define SHARES_BLAME 0.05
@@ -44,6 +45,17 @@ pce_shares_from_model(PceStudy *study, PceAttribution *attribution)
 		}
 	for (int cause = 0; pce_cause(cause) != NULL && total > 1; cause++)
 		attribution->share[cause] /= total;
+}
+
+char *
+pce_main_parent(PceStudy *study, const PceContrast *contrast, PceKpi target)
+{
+	PceContribution *parents;
+	double unexplained;
+
+	if (pce_study_parents(study, target, &parents, &unexplained) == 0 || parents[0].share < unexplained)
+		return NULL;
+	return psprintf("follows %s", pce_word_shift(contrast, parents[0].parent));
 }
 
 static bool

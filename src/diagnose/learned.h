@@ -11,6 +11,9 @@
  * model. */
 extern void pce_shares_from_model(PceStudy *study, PceAttribution *attribution);
 
+/* The KPI behind most of the target's shift, in words; NULL if its parents explain little. */
+extern char *pce_main_parent(PceStudy *study, const PceContrast *contrast, PceKpi target);
+
 /* Weighs in a trained model where it has seen the causes that share the blame. */
 extern void pce_reweigh_shares(PceStudy *study, PceAttribution *attribution);
 

@@ -3,10 +3,12 @@
 The doses leave wide margins. `make bench-incidents` measures the whole catalogue.
 """
 
+import datetime
 import json
 import re
 
 import psycopg2
+import psycopg2.extras
 import pytest
 
 from bench.incidents import SCENARIOS, incident
@@ -101,6 +103,30 @@ def test_a_filter_finds_what_the_totals_hide_on_a_standby(make_cluster):
     checkout = "SELECT cause FROM perfce_diagnose(filter => '{\"application\": \"checkout\"}')"
     wait_until(lambda: standby.value(checkout) == "replication_wait", 25, interval=1)
     assert diagnosis(standby)[0]["cause"] == "healthy"
+
+
+def test_a_labelled_incident_is_recognised_the_next_time(cluster):
+    def pass_seconds(count):
+        since = cluster.value("SELECT date_trunc('second', now()) + '1 s'")
+        cluster.poll("SELECT now() > %s + make_interval(secs => %s)", [since, count + 1])
+        return since, since + datetime.timedelta(seconds=count)
+
+    def remote_call_takes(seconds):
+        cluster.execute("UPDATE remote SET delay = %s", [seconds])
+
+    cluster.execute("CREATE TABLE remote AS SELECT 0.002::float8 AS delay")
+    cluster.pgbench("-c", "8", "-R", "100", script="SELECT pg_sleep(delay) FROM remote;")
+    cluster.poll("SELECT count(*) FROM perfce_kpis() WHERE kpi = 'calls' AND value > 50")
+    baseline = psycopg2.extras.DateTimeTZRange(*pass_seconds(8))
+    remote_call_takes(0.05)
+    first = pass_seconds(4)
+    remote_call_takes(0.04)
+    second = pass_seconds(4)
+
+    ask = "SELECT cause FROM perfce_diagnose(%s, %s, %s)"
+    assert cluster.value(ask, [*second, baseline]) == "expensive_query"
+    cluster.execute("SELECT perfce_label('slow_remote_call', %s, %s, %s)", [*first, baseline])
+    assert cluster.value(ask, [*second, baseline]) == "slow_remote_call"
 
 
 def test_says_when_there_is_too_little_history(make_cluster):
