@@ -10,8 +10,9 @@
 
 #include "diagnose/chains.h"
 
-/* Longer than a stale snapshot of the lock manager can make one head appear to stay. */
-#define STEADY_RUN_S 1.5
+/* Heads that take turns do not stay this long by chance, even when the sampler is throttled. */
+#define STEADY_RUN_S 1.0
+#define STEADY_RUN_TICKS 5
 #define STEADY_OWN_S 0.3
 
 /* A session that lets go and takes the lock again is steady if it is the head this often. */
@@ -41,12 +42,14 @@ survey_head(PceAccounts *accounts, PceHead *head, const PceSample *waiter, const
 	if (head->run_tick != accounts->ticks - 1)
 	{
 		head->run_since = waiter->ts;
+		head->run_ticks = 0;
 		head->run_s = 0;
 		head->run_own_s = 0;
 	}
 	if (head->since == 0)
 		head->since = waiter->ts;
 	head->run_tick = accounts->ticks;
+	head->run_ticks++;
 	head->run_s += waiter->weight;
 	head->run_own_s += own_s;
 	head->head_s += waiter->weight;
@@ -55,7 +58,8 @@ survey_head(PceAccounts *accounts, PceHead *head, const PceSample *waiter, const
 		head->idle_s += waiter->weight;
 	accounts->head_s += waiter->weight;
 
-	if (head->run_s >= STEADY_RUN_S && head->run_own_s >= STEADY_OWN_S)
+	if (head->run_ticks >= STEADY_RUN_TICKS && head->run_s >= STEADY_RUN_S &&
+		head->run_own_s >= STEADY_OWN_S)
 	{
 		if (!head->steady)
 			head->since = head->run_since;

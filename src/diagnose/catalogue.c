@@ -106,6 +106,22 @@ pce_setting_change(const PceContrast *contrast, const char *name_part)
 	return NULL;
 }
 
+double
+pce_backup_client_rise(const PceContrast *contrast, PceKpi kpi)
+{
+	static const char *const programs[] = {"pg_basebackup", "pg_dump"};
+	double rise = 0;
+
+	/* They may be copying some other server. */
+	if (pce_rise(contrast, PCE_KPI_MAINTENANCE) == 0 &&
+		pce_tally_value(contrast->now, PCE_TALLY_APPLICATION_CALLS, "pg_dump") == 0)
+		return 0;
+	for (size_t i = 0; i < lengthof(programs); i++)
+		rise += pce_tally_value(contrast->now, kpi, programs[i]) -
+				pce_tally_value(contrast->before, kpi, programs[i]);
+	return fmax(0, rise);
+}
+
 const PceChange *
 pce_most_in_state(const PceContrast *contrast, PceNode state)
 {

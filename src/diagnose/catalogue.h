@@ -66,6 +66,9 @@ extern char *pce_word_number(double value);
 /* The latest change among the contrast's events to a setting whose name holds the text, or NULL. */
 extern const PceEvent *pce_setting_change(const PceContrast *contrast, const char *name_part);
 
+/* The part of a neighbours' KPI that this server's own backup programs added. */
+extern double pce_backup_client_rise(const PceContrast *contrast, PceKpi kpi);
+
 /* The query with the most added time in a state; NULL if there is none. */
 extern const PceChange *pce_most_in_state(const PceContrast *contrast, PceNode state);
 

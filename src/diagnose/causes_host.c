@@ -86,6 +86,12 @@ neighbor_threads(const PceContrast *contrast)
 	return fmax(0, threads - requests * 2 * pce_rise(contrast, PCE_KPI_CPU_POSTGRES));
 }
 
+static bool
+receives_backup(const PceContrast *contrast, PceKpi kpi)
+{
+	return pce_backup_client_rise(contrast, kpi) > pce_rise(contrast, kpi) / 2;
+}
+
 static void
 press_neighbors(const PceContrast *contrast, double *pressures)
 {
@@ -93,9 +99,12 @@ press_neighbors(const PceContrast *contrast, double *pressures)
 
 	/* The hypervisor always takes a little more from a busier guest. */
 	steal *= pce_ramp(steal / contrast->now->mean[PCE_KPI_CPU_COUNT], 0.1, 0.25);
-	pressures[PCE_CPU_DEMAND] += neighbor_threads(contrast) + steal;
+	if (!receives_backup(contrast, PCE_KPI_CPU_NEIGHBORS))
+		pressures[PCE_CPU_DEMAND] += neighbor_threads(contrast);
+	pressures[PCE_CPU_DEMAND] += steal;
 	pressures[PCE_CPU] += fmin(steal, contrast->excess[PCE_CPU]);
-	pressures[PCE_DISK] += pce_rise(contrast, PCE_KPI_IO_NEIGHBORS);
+	if (!receives_backup(contrast, PCE_KPI_IO_NEIGHBORS))
+		pressures[PCE_DISK] += pce_rise(contrast, PCE_KPI_IO_NEIGHBORS);
 }
 
 static void

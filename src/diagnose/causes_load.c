@@ -138,12 +138,30 @@ claim_surge(const PceContrast *contrast, const PceChange *change)
 		   pce_ramp(pce_ratio(contrast, PCE_KPI_CALLS, 1), 1.15, 1.5) * calls_rose_first(contrast);
 }
 
-/* More of the usual statements meet each other more often on the usual rows. */
+/*
+ * A server that already had its CPUs full cannot finish more calls, so more clients show only as
+ * more connections doing the same work.  Any stall also brings more connections: this presses just
+ * hard enough to explain a queue that nothing else does.
+ */
+static double
+more_clients_than_cpus(const PceContrast *contrast)
+{
+	const double *before = contrast->before->mean;
+
+	return pce_mechanisms[PCE_CPU_DEMAND].needed(contrast, PCE_CPU_DEMAND) *
+		   pce_ramp(before[PCE_KPI_CPU_BUSY], 0.6, 0.85) *
+		   pce_ramp(pce_ratio(contrast, PCE_KPI_CONNECTIONS, 1), 1.3, 2) *
+		   pce_ramp(pce_ratio(contrast, PCE_KPI_CALLS, 1), 0.5, 0.75);
+}
+
 static void
 press_surge(const PceContrast *contrast, double *pressures)
 {
 	ListCell *cell;
 
+	pressures[PCE_CPU_DEMAND] += more_clients_than_cpus(contrast);
+
+	/* More of the usual statements meet each other more often on the usual rows. */
 	foreach (cell, contrast->changes)
 	{
 		const PceChange *change = lfirst(cell);

@@ -239,7 +239,7 @@ claim_xmin(const PceContrast *contrast, const PceChange *change)
 	/* Statements in flight hold the horizon too, but only for a moment's worth of commits. */
 	double held_s = now->mean[PCE_KPI_XMIN_AGE] / fmax(now->mean[PCE_KPI_COMMITS], 1);
 	double ageing =
-		pce_ramp(held_s, 0.7, 2) * pce_ramp(pce_ratio(contrast, PCE_KPI_XMIN_AGE, 20), 1.2, 2);
+		pce_ramp(held_s, 0.7, 2) * pce_ramp(pce_ratio(contrast, PCE_KPI_XMIN_AGE, 20), 1.05, 1.5);
 
 	return ageing * fmax(buffers_grew(core, 1.3, 2.5), cpu_grew(change));
 }

@@ -25,7 +25,8 @@ is_maintenance(const char *query)
 static double
 claim_maintenance(const PceContrast *contrast, const PceChange *change)
 {
-	return is_maintenance(change->now->text);
+	return is_maintenance(change->now->text) ||
+		   pce_text_is(change->now->application.text, "pg_dump");
 }
 
 /* Added disk traffic that is neither WAL nor another program's. */
@@ -44,6 +45,8 @@ press_maintenance(const PceContrast *contrast, double *pressures)
 								 pce_cpu_demand(contrast->before->maintenance));
 
 	pressures[PCE_DISK] += running * (added_data_bytes(contrast) + contrast->background_wal);
+	pressures[PCE_DISK] += pce_backup_client_rise(contrast, PCE_KPI_IO_NEIGHBORS);
+	pressures[PCE_CPU_DEMAND] += pce_backup_client_rise(contrast, PCE_KPI_CPU_NEIGHBORS);
 	pressures[PCE_STANDBY] += running * contrast->background_wal;
 	pressures[PCE_CPU_DEMAND] += threads;
 	pressures[PCE_THROTTLE] += threads;
@@ -53,10 +56,14 @@ static void
 describe_maintenance(const PceContrast *contrast, const PceChange *change, PceFinding *finding)
 {
 	const PceTally *job = pce_top_riser(contrast, PCE_KPI_MAINTENANCE);
-	int32 pid = job ? job->pid : change ? change->now->pid : 0;
+	int32 pid;
 
+	/* A dump is no job to the server, and a passing autovacuum is not the one at fault. */
+	if (job != NULL && change != NULL && job->value < change->now->time / 4)
+		job = NULL;
 	if (job == NULL && change == NULL)
 		return;
+	pid = job ? job->pid : change->now->pid;
 	finding->culprit =
 		psprintf("pid %d %s", pid, job ? job->key.subject : pce_word_query(change->now));
 	finding->chain = psprintf("%s competes with statements; the disks move %s/s more",

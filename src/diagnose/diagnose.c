@@ -4,49 +4,11 @@
  */
 #include "diagnose/diagnose.h"
 
-#include "utils/timestamp.h"
-
 #include "diagnose/evidence.h"
+#include "diagnose/focus.h"
 #include "diagnose/learned.h"
 #include "diagnose/ranking.h"
 #include "diagnose/verdict.h"
-#include "store/baseline.h"
-
-/* Narrows a window to the history that there is, so that its buckets are not wasted. */
-static PceWindow
-within_history(PceWindow window)
-{
-	TimestampTz first;
-	TimestampTz last;
-
-	if (!pce_history_extent(window.node, &first, &last))
-		first = last = GetCurrentTimestamp();
-	window.since = Max(window.since, first);
-	window.until = Min(window.until, last + USECS_PER_SEC);
-	window.since = Min(window.since, Max(window.until, first));
-	window.until = Max(window.until, window.since);
-	return window;
-}
-
-static void
-choose_periods(const PceRequest *request, PceDiagnosis *diagnosis)
-{
-	diagnosis->window = request->window;
-	if (request->find_window)
-		pce_find_slowdown(request->target, request->filter, &diagnosis->window);
-	else
-		diagnosis->window = within_history(request->window);
-
-	if (request->has_baseline)
-	{
-		diagnosis->baseline = request->baseline;
-		diagnosis->baseline.node = request->window.node;
-		diagnosis->baseline = within_history(diagnosis->baseline);
-	}
-	diagnosis->has_baseline =
-		request->has_baseline || pce_find_baseline(request->target, request->filter,
-												   &diagnosis->window, &diagnosis->baseline);
-}
 
 static PceNode
 largest(const double *amounts)
@@ -192,16 +154,18 @@ PceDiagnosis *
 pce_diagnose(const PceRequest *request)
 {
 	PceDiagnosis *diagnosis = palloc0(sizeof(PceDiagnosis));
-	const PcePeriod *before = NULL;
-	const PcePeriod *now;
+	PcePeriods periods = pce_focus(request);
+	const PcePeriod *before = periods.before;
+	const PcePeriod *now = periods.now;
 	PceContrast *contrast;
 	PceStudy *study = NULL;
 	PceFinding *verdict;
 
-	choose_periods(request, diagnosis);
-	now = pce_period_read(&diagnosis->window, request->filter);
-	if (diagnosis->has_baseline)
-		before = pce_period_read(&diagnosis->baseline, request->filter);
+	diagnosis->window = now->window;
+	diagnosis->narrowed = periods.narrowed;
+	diagnosis->has_baseline = before != NULL;
+	if (before != NULL)
+		diagnosis->baseline = before->window;
 	diagnosis->target = pce_kpis[request->target].name;
 	diagnosis->unit = pce_kpis[request->target].unit;
 	diagnosis->observed = now->mean[request->target];

@@ -65,6 +65,7 @@ typedef struct PceDiagnosis
 	PceWindow window;
 	PceWindow baseline;
 	bool has_baseline;
+	bool narrowed; /* the window is the slow part of the one asked for */
 	const char *target;
 	const char *unit;
 	double observed;

@@ -120,7 +120,7 @@ perfce_diagnose(PG_FUNCTION_ARGS)
 
 	pce_rows_begin(fcinfo, &rows);
 	diagnosis = diagnose(fcinfo);
-	if (PG_ARGISNULL(ARG_SINCE) || PG_ARGISNULL(ARG_BASELINE))
+	if (PG_ARGISNULL(ARG_SINCE) || PG_ARGISNULL(ARG_BASELINE) || diagnosis->narrowed)
 		ereport(NOTICE,
 				errmsg("compared %s with a baseline of %s", pce_word_window(&diagnosis->window),
 					   diagnosis->has_baseline ? pce_word_window(&diagnosis->baseline) : "none"),

@@ -53,7 +53,8 @@ pce_main_parent(PceStudy *study, const PceContrast *contrast, PceKpi target)
 	PceContribution *parents;
 	double unexplained;
 
-	if (pce_study_parents(study, target, &parents, &unexplained) == 0 || parents[0].share < unexplained)
+	if (pce_study_parents(study, target, &parents, &unexplained) == 0 ||
+		parents[0].share < unexplained)
 		return NULL;
 	return psprintf("follows %s", pce_word_shift(contrast, parents[0].parent));
 }

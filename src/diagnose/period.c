@@ -33,9 +33,9 @@ make_table(const char *name, Size key_size, Size entry_size)
 static void *
 find_or_add(HTAB *table, const void *key, Size key_size, Size entry_size)
 {
-	/* A diagnosis holds six tables, and a comparison of two of them. */
+	/* A diagnosis holds the tables of up to five periods, of which few can be full. */
 	bool room =
-		hash_get_num_entries(table) * entry_size < (Size) pce_analysis_memory_kb * 1024 / 10;
+		hash_get_num_entries(table) * entry_size < (Size) pce_analysis_memory_kb * 1024 / 16;
 	bool found;
 	char *entry = hash_search(table, key, room ? HASH_ENTER : HASH_FIND, &found);
 

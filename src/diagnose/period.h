@@ -75,7 +75,8 @@ typedef struct PceHead
 	double own_s;
 	double idle_s; /* inside a transaction */
 	TimestampTz run_since;
-	int64 run_tick;
+	int64 run_tick; /* the latest of its current run */
+	int run_ticks;
 	double run_s;
 	double run_own_s;
 } PceHead;

@@ -10,9 +10,6 @@
 #define MIN_BASELINE_S 5
 #define MIN_BASELINE_CALLS 5
 
-/* Statements this slow need no busy baseline to be worth explaining. */
-#define PLAINLY_SLOW_MS 500
-
 /* Healthy latency drifts by tens of percent.  Between these ratios, a rise must also be steady. */
 #define MAYBE_WORSE 1.5
 #define SURELY_WORSE 2.0
@@ -56,7 +53,7 @@ pce_check_data(const PcePeriod *before, const PcePeriod *now)
 								before ? before->seconds : 0),
 					   "Wait for 15 seconds of normal work, or pass a baseline.");
 	if (before->calls * before->seconds < MIN_BASELINE_CALLS && now->db_time >= MIN_EXCESS &&
-		now->mean[PCE_KPI_LATENCY] < PLAINLY_SLOW_MS)
+		now->mean[PCE_KPI_LATENCY] < PCE_PLAINLY_SLOW_MS)
 		return verdict(name, "next to no statements ran in the baseline",
 					   "Pass a baseline in which the same work ran normally.");
 	return NULL;

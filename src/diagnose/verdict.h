@@ -7,6 +7,9 @@
 #include "diagnose/contrast.h"
 #include "diagnose/diagnose.h"
 
+/* Statements this slow need no busy baseline to be worth explaining. */
+#define PCE_PLAINLY_SLOW_MS 500
+
 /* A finding with only its cause set. */
 extern PceFinding *pce_new_finding(const char *cause);
 

@@ -63,6 +63,7 @@ def test_a_total_stall_from_detection_to_the_record():
         top = await_diagnosis(pg, answers[0])[0]
         assert top["share"] > 0.9 and top["counterfactual"] < 100
         assert "compared" in "".join(pg.execute("SELECT * FROM perfce_diagnose()"))
+        assert diagnosis(pg, "'10 min'")[0]["culprit"] == top["culprit"]
         for target in ("throughput", "latency_p99", "wait_lock"):
             assert diagnosis(pg, f"target => '{target}'")[0]["cause"] == "idle_in_transaction"
 
