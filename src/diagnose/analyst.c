@@ -19,6 +19,7 @@
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "diagnose/diagnose.h"
@@ -43,7 +44,7 @@ static const PceFinding *
 top_finding(const PceIncident *incident)
 {
 	PceRequest request = {
-		.window = {incident->began, incident->latest},
+		.window = {incident->began, Min(incident->latest, incident->began + USECS_PER_HOUR)},
 		.baseline = {incident->baseline_since, incident->baseline_until},
 		.has_baseline = incident->baseline_until != 0,
 		.target = PCE_KPI_LATENCY,
@@ -61,10 +62,40 @@ top_finding(const PceIncident *incident)
 	return finding;
 }
 
+/* NULL after an error, which is logged: the incident must still be stored. */
+static const PceFinding *
+try_top_finding(const PceIncident *incident)
+{
+	MemoryContext memory = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	const PceFinding *volatile finding = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(memory);
+	PG_TRY();
+	{
+		finding = top_finding(incident);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(memory);
+		EmitErrorReport();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(memory);
+	CurrentResourceOwner = owner;
+	return finding;
+}
+
 static void
 diagnose(const PceIncident *copy, bool may_diagnose)
 {
-	const PceFinding *finding = may_diagnose ? top_finding(copy) : NULL;
+	/* Finding a baseline needs the record of experiments. */
+	bool possible = copy->baseline_until != 0 || OidIsValid(pce_store_schema());
+	const PceFinding *finding = may_diagnose && possible ? try_top_finding(copy) : NULL;
 	PceIncident *incident = pce_incident_lock(copy->id);
 
 	if (incident == NULL)

@@ -177,16 +177,13 @@ describe_temp(const PceContrast *contrast, const PceChange *change, PceFinding *
 static double
 cache_accesses(const PcePeriod *period)
 {
+	/* As PostgreSQL 15 and 16 name the caches, and as later versions do. */
+	static const char *const caches[] = {"Subtrans",	   "MultiXactOffset",  "MultiXactMember",
+										 "subtransaction", "multixact_offset", "multixact_member"};
 	double accesses = 0;
-	ListCell *cell;
 
-	foreach (cell, pce_entries(period->tallies))
-	{
-		const PceTally *tally = lfirst(cell);
-
-		if (tally->key.kind == PCE_KPI_SLRU_ACCESSES && is_contended_cache(tally->key.subject))
-			accesses += tally->value;
-	}
+	for (size_t i = 0; i < lengthof(caches); i++)
+		accesses += pce_tally_value(period, PCE_KPI_SLRU_ACCESSES, caches[i]);
 	return accesses / fmax(period->mean[PCE_KPI_CALLS], 1);
 }
 
@@ -231,7 +228,7 @@ describe_slru(const PceContrast *contrast, const PceChange *change, PceFinding *
 }
 
 static double
-claim_xmin(const PceContrast *contrast, const PceChange *change)
+steps_over_dead_rows(const PceContrast *contrast, const PceChange *change)
 {
 	const PceChange *core = change->core;
 	const PcePeriod *now = contrast->now;
@@ -244,6 +241,36 @@ claim_xmin(const PceContrast *contrast, const PceChange *change)
 	return ageing * fmax(buffers_grew(core, 1.3, 2.5), cpu_grew(change));
 }
 
+/* If the change is the long statement that holds the horizon, the query that suffers most from it.
+ */
+static const PceChange *
+victim_of(const PceContrast *contrast, const PceChange *change)
+{
+	const PceTally *owner;
+	ListCell *cell;
+
+	if (change->now->time / change->calls < 1)
+		return NULL;
+	owner = pce_top_tally(contrast->now, PCE_KPI_XMIN_AGE);
+	if (owner == NULL || owner->pid != change->now->pid)
+		return NULL;
+	foreach (cell, contrast->changes)
+	{
+		const PceChange *other = lfirst(cell);
+
+		if (other != change && other->extra_time > 0.3 * change->extra_time &&
+			steps_over_dead_rows(contrast, other) > 0.5)
+			return other;
+	}
+	return NULL;
+}
+
+static double
+claim_xmin(const PceContrast *contrast, const PceChange *change)
+{
+	return victim_of(contrast, change) ? 1 : steps_over_dead_rows(contrast, change);
+}
+
 static void
 describe_xmin(const PceContrast *contrast, const PceChange *change, PceFinding *finding)
 {
@@ -254,6 +281,8 @@ describe_xmin(const PceContrast *contrast, const PceChange *change, PceFinding *
 
 	if (change == NULL)
 		return;
+	if (victim_of(contrast, change) != NULL)
+		change = victim_of(contrast, change);
 	change = change->core;
 	finding->culprit = psprintf("%s holds back cleanup of %s", who,
 								change->now->relation.text ? change->now->relation.text

@@ -7,7 +7,7 @@
 
 /* A trigger can come this long before the incident. */
 #define TRIGGER_LEAD_US (120 * USECS_PER_SEC)
-#define MAX_EVENTS 1000
+#define EVENTS_OF_A_KIND 100
 
 /* Statements report their WAL when they finish, which one this long may not have done. */
 #define LONG_CALL_S 0.2
@@ -258,14 +258,45 @@ find_usual(PceContrast *contrast)
 	contrast->usual_work = fmax(work / fmax(calls_before, 1), LEAST_WORK_S);
 }
 
+static int64
+distance(const PceContrast *contrast, const PceEvent *event)
+{
+	return llabs(event->ts - contrast->now->window.since);
+}
+
 static void
 keep_events(const PceSlice *slice, void *arg)
 {
 	PceContrast *contrast = arg;
 
-	for (int i = 0; i < slice->nevents && list_length(contrast->events) < MAX_EVENTS; i++)
-		contrast->events = lappend(contrast->events, memcpy(palloc(sizeof(PceEvent)),
-															&slice->events[i], sizeof(PceEvent)));
+	/* A flood of one kind, such as the DDL of temporary tables, must not crowd out the others. */
+	for (int i = 0; i < slice->nevents; i++)
+	{
+		const PceEvent *event = &slice->events[i];
+		PceEvent *farthest = NULL;
+		int count = 0;
+		ListCell *cell;
+
+		foreach (cell, contrast->events)
+		{
+			PceEvent *kept = lfirst(cell);
+
+			if (!pce_text_is(kept->kind, event->kind))
+				continue;
+			count++;
+			if (farthest == NULL || distance(contrast, kept) > distance(contrast, farthest))
+				farthest = kept;
+		}
+		if (count >= EVENTS_OF_A_KIND)
+		{
+			if (distance(contrast, event) >= distance(contrast, farthest))
+				continue;
+			contrast->events = list_delete_ptr(contrast->events, farthest);
+			pfree(farthest);
+		}
+		contrast->events =
+			lappend(contrast->events, memcpy(palloc(sizeof(PceEvent)), event, sizeof(PceEvent)));
+	}
 }
 
 PceContrast *

@@ -9,6 +9,7 @@
 #include "diagnose/learned.h"
 #include "diagnose/ranking.h"
 #include "diagnose/verdict.h"
+#include "store/segments.h"
 
 static PceNode
 largest(const double *amounts)
@@ -178,8 +179,9 @@ pce_diagnose(const PceRequest *request)
 		diagnosis->symptom = pce_word_shift(contrast, request->target);
 		verdict = pce_check_symptom(contrast, request->target);
 
-		/* Models know the whole server's KPIs, not those of a filter's part. */
-		if (request->filter == NULL && (verdict == NULL || request->model != NULL))
+		/* A mistyped model is an error even when there is nothing to explain. */
+		if (request->filter == NULL && OidIsValid(pce_store_schema()) &&
+			(verdict == NULL || request->model != NULL))
 			study = pce_study_history(request->model, request->target, &diagnosis->baseline,
 									  &diagnosis->window);
 		if (verdict == NULL)

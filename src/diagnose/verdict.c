@@ -56,6 +56,12 @@ pce_check_data(const PcePeriod *before, const PcePeriod *now)
 		now->mean[PCE_KPI_LATENCY] < PCE_PLAINLY_SLOW_MS)
 		return verdict(name, "next to no statements ran in the baseline",
 					   "Pass a baseline in which the same work ran normally.");
+	if (before->mean[PCE_KPI_LATENCY] >= PCE_PLAINLY_SLOW_MS &&
+		before->states[PCE_IDLE_HEAD] + before->states[PCE_STEADY_HEAD] +
+				before->states[PCE_DDL_QUEUE] + before->states[PCE_STANDBY] >
+			0.8 * before->db_time)
+		return verdict(name, "the baseline is stalled too: see perfce_blockers()",
+					   "SELECT * FROM perfce_blockers(); -- or pass a healthy baseline");
 	return NULL;
 }
 

@@ -15,6 +15,9 @@
 /* Far enough back to see the start of the longest slowdown, and the healthy time before it. */
 #define REPLAY_US (65 * USECS_PER_MINUTE)
 
+/* And of a stall that fills all of that. */
+#define STALL_REPLAY_US (2 * USECS_PER_DAY)
+
 /* The window when nothing is slow. */
 #define LATEST_US (30 * USECS_PER_SEC)
 
@@ -29,6 +32,7 @@ typedef struct Replay
 	int nexperiments;
 	TimestampTz first;
 	TimestampTz end;
+	bool stalled; /* in the last slice */
 	PceTracker level;
 
 	/* Transactions can slow down while their statements do not. */
@@ -98,6 +102,9 @@ feed_slice(const PceSlice *slice, void *arg)
 	else if (pce_kpi_bad_when_low(replay->target))
 		level.time = 1 / (level.time + 1e-3);
 
+	replay->stalled =
+		kpis[PCE_KPI_LATENCY] > 100 &&
+		kpis[PCE_KPI_WAIT_LOCK] + kpis[PCE_KPI_WAIT_REPLICATION] > kpis[PCE_KPI_DB_TIME] / 2;
 	if (replay->first == 0)
 		replay->first = slice->ts;
 	for (int i = 0; i < slice->seconds; i++)
@@ -114,10 +121,9 @@ feed_slice(const PceSlice *slice, void *arg)
 }
 
 static Replay *
-replay_until(PceKpi target, const PceFilter *filter, const char *node, TimestampTz until)
+replay_window(PceKpi target, const PceFilter *filter, PceWindow window)
 {
 	Replay *replay = palloc0(sizeof(Replay));
-	PceWindow window = {until - REPLAY_US, until, node};
 	PceTrackerRules rules = {.ratio = 2, .persistence = 4};
 	int parts = PCE_PART_KPIS;
 
@@ -139,6 +145,18 @@ replay_until(PceKpi target, const PceFilter *filter, const char *node, Timestamp
 	replay->nexperiments = pce_experiments_in(&window, &replay->experiments);
 	pce_history_scan(&window, parts, feed_slice, replay);
 	return replay;
+}
+
+static Replay *
+replay_until(PceKpi target, const PceFilter *filter, const char *node, TimestampTz until)
+{
+	Replay *replay = replay_window(target, filter, (PceWindow){until - REPLAY_US, until, node});
+
+	if (!replay->stalled || replay->level.open ||
+		replay->first > until - REPLAY_US + USECS_PER_MINUTE)
+		return replay;
+	pfree(replay);
+	return replay_window(target, filter, (PceWindow){until - STALL_REPLAY_US, until, node});
 }
 
 static const PceTracker *
@@ -186,7 +204,7 @@ pce_find_baseline(PceKpi target, const PceFilter *filter, const PceWindow *windo
 	Replay *replay;
 	PceSpan span;
 
-	if (until < REPLAY_US)
+	if (until < STALL_REPLAY_US)
 		return false;
 
 	/* The second before the window may hold the start of the trouble. */

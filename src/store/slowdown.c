@@ -17,6 +17,7 @@
 #define MAX_NORMAL 120
 #define GOOD_BASELINE 10
 #define MAX_GAP 3
+#define LANDMARK_SECONDS 30
 #define UNLIKE 4.0 /* a second this far from normal, in level or calls, breaks a baseline */
 
 static const PceBeat *
@@ -108,6 +109,13 @@ exceeds(const PceTracker *tracker, const PceBeat *beat, double level)
 		   beat->time - tracker->normal_level * beat->calls > tracker->rules.min_excess;
 }
 
+/* Work arriving at a nearly idle server has nothing to be slower than. */
+static bool
+nearly_idle(double calls, double later_calls)
+{
+	return calls < 20 && later_calls > 10 * fmax(calls, 1);
+}
+
 static bool
 is_slow(const PceTracker *tracker, const PceBeat *beat)
 {
@@ -116,8 +124,7 @@ is_slow(const PceTracker *tracker, const PceBeat *beat)
 	if (tracker->rules.calls_fall && beat->calls > 0.75 * tracker->normal_calls)
 		return false;
 
-	/* Work arriving at a nearly idle server has nothing to be slower than. */
-	if (tracker->normal_calls < 20 && beat->calls > 10 * fmax(tracker->normal_calls, 1))
+	if (nearly_idle(tracker->normal_calls, beat->calls))
 		return false;
 	return exceeds(tracker, beat,
 				   fmax(tracker->rules.ratio * tracker->normal_level, 1.3 * tracker->upper_level));
@@ -169,12 +176,55 @@ baseline_before(const PceTracker *tracker, int64_t end)
 	return best;
 }
 
+static void
+add_landmark(PceTracker *tracker, int64_t second)
+{
+	PceLandmark landmark = {baseline_before(tracker, tracker->nbeats), tracker->normal_level,
+							tracker->normal_calls};
+
+	tracker->next_landmark = second + LANDMARK_SECONDS;
+	if (landmark.span.until - landmark.span.since >= GOOD_BASELINE)
+		tracker->landmarks[tracker->nlandmarks++ % PCE_TRACKER_LANDMARKS] = landmark;
+}
+
+/*
+ * Normal follows a gradual slowdown, so that none opens.  If it has crept up to a slow level, this
+ * is the latest stretch from before; else NULL.
+ */
+static const PceLandmark *
+before_creep(const PceTracker *tracker)
+{
+	int n = tracker->nlandmarks < PCE_TRACKER_LANDMARKS ? (int) tracker->nlandmarks
+														: PCE_TRACKER_LANDMARKS;
+	Weighted levels[PCE_TRACKER_LANDMARKS];
+	int nlevels = 0;
+	const PceLandmark *latest = NULL;
+	double lowest;
+
+	for (int i = 0; i < n; i++)
+		if (!nearly_idle(tracker->landmarks[i].calls, tracker->normal_calls))
+			levels[nlevels++] = (Weighted){tracker->landmarks[i].level, 1};
+	if (nlevels == 0)
+		return NULL;
+	qsort(levels, nlevels, sizeof(Weighted), by_value);
+	lowest = quantile(levels, nlevels, 0.1);
+	if (tracker->normal_level < tracker->rules.ratio * lowest)
+		return NULL;
+	for (const PceLandmark *mark = tracker->landmarks; mark < tracker->landmarks + n; mark++)
+		if (mark->level <= 1.2 * lowest && !nearly_idle(mark->calls, tracker->normal_calls) &&
+			(latest == NULL || mark->span.until > latest->span.until))
+			latest = mark;
+	return latest;
+}
+
 static PceTransition
 follow_slowdown(PceTracker *tracker, const PceBeat *beat)
 {
 	PceSpan *span = &tracker->latest.span;
 
-	if (beat->second - span->since >= LONGEST_SLOWDOWN)
+	/* A stall never becomes normal. */
+	if (beat->second - span->since >= LONGEST_SLOWDOWN &&
+		beat->calls * UNLIKE >= tracker->normal_calls)
 	{
 		tracker->nbeats = 0;
 		tracker->has_normal = false;
@@ -225,6 +275,8 @@ pce_tracker_feed(PceTracker *tracker, const PceBeat *beat)
 		/* Once it rests on many seconds, normal moves too slowly to need every one. */
 		if (tracker->nbeats < MAX_NORMAL || tracker->nbeats % 5 == 0)
 			update_normal(tracker);
+		if (tracker->has_normal && beat->second >= tracker->next_landmark)
+			add_landmark(tracker, beat->second);
 		return PCE_STEADY;
 	}
 
@@ -241,5 +293,9 @@ pce_tracker_feed(PceTracker *tracker, const PceBeat *beat)
 PceSpan
 pce_tracker_baseline(const PceTracker *tracker)
 {
-	return tracker->open ? tracker->latest.baseline : baseline_before(tracker, tracker->nbeats);
+	const PceLandmark *landmark = before_creep(tracker);
+
+	if (tracker->open)
+		return tracker->latest.baseline;
+	return landmark ? landmark->span : baseline_before(tracker, tracker->nbeats);
 }

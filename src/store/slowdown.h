@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #define PCE_TRACKER_MEMORY 900
+#define PCE_TRACKER_LANDMARKS 128
 
 /* One second.  Its level is time / calls, counting at least one call; higher is worse. */
 typedef struct PceBeat
@@ -41,6 +42,14 @@ typedef struct PceSlowdown
 	PceSpan baseline; /* empty if there was none */
 } PceSlowdown;
 
+/* What was normal at an earlier time. */
+typedef struct PceLandmark
+{
+	PceSpan span;
+	double level;
+	double calls;
+} PceLandmark;
+
 typedef struct PceTracker
 {
 	PceTrackerRules rules;
@@ -56,6 +65,9 @@ typedef struct PceTracker
 	double normal_level;
 	double normal_calls;
 	double upper_level;
+	PceLandmark landmarks[PCE_TRACKER_LANDMARKS];
+	int64_t nlandmarks;
+	int64_t next_landmark;
 } PceTracker;
 
 typedef enum PceTransition
@@ -70,7 +82,8 @@ extern void pce_tracker_init(PceTracker *tracker, const PceTrackerRules *rules);
 /* Takes the next second; one that is not later than the last is ignored. */
 extern PceTransition pce_tracker_feed(PceTracker *tracker, const PceBeat *beat);
 
-/* The latest healthy stretch; during a slowdown, the one before it.  Empty if there is none. */
+/* The latest healthy stretch; during a slowdown, sudden or gradual, the one before it.  Empty if
+ * there is none. */
 extern PceSpan pce_tracker_baseline(const PceTracker *tracker);
 
 #endif

@@ -130,6 +130,18 @@ def test_a_labelled_incident_is_recognised_the_next_time(cluster):
     assert cluster.value(ask, [*second, baseline]) == "slow_remote_call"
 
 
+def test_incidents_get_a_cause_where_history_is_not_stored(make_cluster):
+    pg = make_cluster(extension=False)
+    pg.execute("CREATE DATABASE shop")
+    pg.execute("CREATE EXTENSION perfce; CREATE TABLE orders ()", dbname="shop")
+    pg.pgbench("-c", "2", "-R", "100", script="SELECT FROM orders;", dbname="shop")
+    pg.poll("SELECT count(*) >= 9 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 50",
+            dbname="shop")
+    pg.connect(dbname="shop").cursor().execute("BEGIN; LOCK orders")
+    pg.poll("SELECT count(*) FROM perfce_incidents WHERE cause = 'idle_in_transaction'",
+            dbname="shop")
+
+
 def test_says_when_there_is_too_little_history(make_cluster):
     pg = make_cluster({"perfce.enabled": "off"})
     assert [row["cause"] for row in diagnosis(pg)] == ["insufficient_data"]

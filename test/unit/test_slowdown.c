@@ -87,6 +87,27 @@ normal_is_frozen_until_slow_is_the_new_normal(void)
 }
 
 static void
+a_stall_never_becomes_normal(void)
+{
+	start();
+	feed(30, 1, 500, false);
+	feed(10000, 12000, 0, false);
+	CHECK(tracker.open);
+	CHECK_INT(pce_tracker_baseline(&tracker).since, 1000);
+}
+
+static void
+a_gradual_slowdown_is_held_against_its_start(void)
+{
+	start();
+	feed(300, 1, 500, false);
+	for (int minute = 0; minute < 30; minute++)
+		feed(60, pow(1.08, minute), 500, false);
+	CHECK_INT(opened, 0);
+	CHECK(pce_tracker_baseline(&tracker).until < 1000 + 300 + 5 * 60);
+}
+
+static void
 work_arriving_at_an_idle_server_is_no_slowdown(void)
 {
 	start();
@@ -130,6 +151,8 @@ main(void)
 	RUN(drift_and_blips_are_healthy);
 	RUN(a_total_stall_is_slow);
 	RUN(normal_is_frozen_until_slow_is_the_new_normal);
+	RUN(a_stall_never_becomes_normal);
+	RUN(a_gradual_slowdown_is_held_against_its_start);
 	RUN(work_arriving_at_an_idle_server_is_no_slowdown);
 	RUN(baselines_avoid_experiments_and_gaps);
 	RUN(ignores_unknown_and_repeated_seconds);
