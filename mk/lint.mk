@@ -6,7 +6,8 @@ LINTED := $(sort $(shell find $(or $(FILES),$(wildcard src bpf test scripts pack
 LINTED_C := $(filter %.c %.h,$(LINTED))
 LINTED_PYTHON := $(filter %.py,$(LINTED))
 LINTED_SHELL := $(filter %.sh .ci/run,$(LINTED))
-TYPED_PYTHON := $(foreach file,$(LINTED_PYTHON),$(if $(filter test_%,$(notdir $(file))),,$(file)))
+TYPED_PYTHON := $(strip $(foreach file,$(LINTED_PYTHON), \
+	$(if $(filter test_%,$(notdir $(file))),,$(file))))
 LINT_STAMPS := $(patsubst %,$(BUILD)/lint/%.ok,$(filter %.c,$(LINTED)))
 
 # The server's headers are not ours to judge.
