@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "host/text.h"
@@ -16,10 +17,6 @@
 #define MAX_BUSY_THREADS 4096
 #define MAX_MEMORY_READS 16
 #define MAX_WALK_WEIGHT_S 5.0
-
-/* Experiments' processes stand in for neighbours, even where they are reparented to the postmaster.
- */
-#define EXPERIMENT_PREFIX "perfce-"
 
 typedef struct Thread
 {
@@ -50,6 +47,7 @@ pce_ledger_init(PceLedger *ledger)
 		.leaders = PCE_VECTOR_OF(Leader),
 		.busy = PCE_VECTOR_OF(PceBusyThread),
 	};
+	(void) prctl(PR_GET_NAME, ledger->server_name);
 }
 
 void
@@ -106,10 +104,10 @@ pce_ledger_begin_walk(PceLedger *ledger, double now, bool complete)
 	ledger->walked_at = now;
 }
 
-static bool
-is_ours(const PceSighting *thread)
+bool
+pce_ledger_is_ours(const PceLedger *ledger, const PceSighting *thread)
 {
-	return thread->ours && strncmp(thread->name, EXPERIMENT_PREFIX, strlen(EXPERIMENT_PREFIX)) != 0;
+	return thread->ours && strcmp(thread->name, ledger->server_name) == 0;
 }
 
 /* Its index in programs and leaders, or -1. */
@@ -176,7 +174,7 @@ pce_ledger_charge(PceLedger *ledger, const PceSighting *thread, PceCounters used
 	if (ledger->nwalks < 2 || thread->kernel_thread ||
 		(used.cpu_ns == 0 && used.run_queue_ns == 0 && used.io_bytes == 0))
 		return;
-	if (is_ours(thread))
+	if (pce_ledger_is_ours(ledger, thread))
 		charge_process(ledger, thread, used);
 	else
 		charge_program(ledger, thread, used);
@@ -209,7 +207,7 @@ note_if_busy(PceLedger *ledger, const PceSighting *thread, PceCounters used)
 				   thread->state == PCE_KERNEL_DISK;
 	PceBusyThread *busy;
 
-	if (!is_busy || thread->exited || is_ours(thread) || ledger->nwalks < 2 ||
+	if (!is_busy || thread->exited || pce_ledger_is_ours(ledger, thread) || ledger->nwalks < 2 ||
 		ledger->busy.count >= MAX_BUSY_THREADS || !(busy = pce_vector_append(&ledger->busy)))
 		return;
 	busy->pid = thread->pid;
@@ -249,10 +247,11 @@ pce_ledger_note(PceLedger *ledger, const PceSighting *thread)
 	used.run_queue_ns = advance(&entry->counters.run_queue_ns, thread->counters.run_queue_ns);
 	used.io_bytes = advance(&entry->counters.io_bytes, thread->counters.io_bytes);
 	entry->seen_at = ledger->walked_at;
-	entry->leads_program = thread->tid == thread->pid && !thread->kernel_thread && !is_ours(thread);
+	entry->leads_program =
+		thread->tid == thread->pid && !thread->kernel_thread && !pce_ledger_is_ours(ledger, thread);
 	memcpy(entry->name, thread->name, sizeof(entry->name));
 
-	if (used.cpu_ns > 0 && !thread->ours)
+	if (used.cpu_ns > 0 && !pce_ledger_is_ours(ledger, thread))
 	{
 		Thread *main_thread = pce_vector_find(&ledger->threads, thread->pid);
 

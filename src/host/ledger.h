@@ -23,7 +23,7 @@ typedef struct PceSighting
 	int32_t pid;
 	char name[PCE_PROGRAM_NAME_SIZE]; /* of the process, padded with zeros */
 	PceKernelState state;
-	bool ours;
+	bool ours; /* by descent alone: see pce_ledger_is_ours() */
 	bool kernel_thread;
 	bool exited;
 	bool cpu_charged_apart; /* the source charges the whole process's CPU time itself */
@@ -40,6 +40,7 @@ typedef struct PceLedger
 	PceUsage usage;
 	bool usage_taken;
 	bool busy_taken;
+	char server_name[PCE_PROGRAM_NAME_SIZE]; /* the caller's, which it has from the postmaster */
 
 	int nwalks;
 	double walked_at; /* all times are monotonic seconds */
@@ -52,6 +53,12 @@ typedef struct PceLedger
 
 extern void pce_ledger_init(PceLedger *ledger);
 extern void pce_ledger_free(PceLedger *ledger);
+
+/*
+ * What the server starts under another name, such as archive_command or an experiment, has no
+ * session to be sampled as.  It is a neighbour, so that its load has a name.
+ */
+extern bool pce_ledger_is_ours(const PceLedger *ledger, const PceSighting *thread);
 
 /* A complete walk reports every thread; another may leave out those that have slept since the last.
  */

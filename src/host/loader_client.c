@@ -84,7 +84,7 @@ receive(int socket, int fds[PCE_BPF_NUM_FDS], PceSourceStatus *status)
 	size_t nfds;
 
 	if (TEMP_FAILURE_RETRY(poll(&readable, 1, LOADER_TIMEOUT_MS)) <= 0)
-		return pce_source_failed(status, "the loader did not answer in time", 0, "");
+		return pce_source_failed(status, "the loader did not answer in time", 0, PCE_RETRY_HINT);
 	if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) <= 0)
 		return pce_source_failed(status, "the loader ended without an answer", 0,
 								 "Run \"perfce-loader --check\" as the server's user, and see that "

@@ -7,6 +7,8 @@
 #include "host/threads.h"
 #include "records.h"
 
+#define PCE_RETRY_HINT "To try again, change perfce.kernel_source and reload."
+
 /* On success the caller owns the descriptors; otherwise the status has a reason and a hint. */
 extern bool pce_run_loader(const char *path, int fds[PCE_BPF_NUM_FDS], PceSourceStatus *status);
 

@@ -306,11 +306,12 @@ descends_from_postmaster(const PceProc *proc, int32_t pid, int32_t parent_pid)
 /* Only the same user's threads show this.  A whole process's figure would take in reaped children.
  */
 static uint64_t
-read_io_bytes(Process *process, int32_t tid)
+read_io_bytes(const PceLedger *ledger, Process *process, int32_t tid)
 {
 	char text[256];
 
-	if (process->io_hidden || process->identity.ours || process->identity.kernel_thread)
+	if (process->io_hidden || pce_ledger_is_ours(ledger, &process->identity) ||
+		process->identity.kernel_thread)
 		return 0;
 	pce_read_path(text, sizeof(text), "/proc/%d/task/%d/io", process->pid, tid);
 	process->io_hidden = text[0] == '\0' && tid == process->pid;
@@ -328,7 +329,7 @@ note_thread(PceLedger *ledger, Process *process, int32_t tid, PceKernelState sta
 	thread.tid = tid;
 	thread.state = state;
 	thread.counters = pce_parse_schedstat(text);
-	thread.counters.io_bytes = read_io_bytes(process, tid);
+	thread.counters.io_bytes = read_io_bytes(ledger, process, tid);
 	process->was_busy |= state == PCE_KERNEL_RUNNING || state == PCE_KERNEL_DISK;
 	pce_ledger_note(ledger, &thread);
 }
@@ -361,7 +362,7 @@ charge_unmet_children(const PceProc *proc, PceLedger *ledger, Process *process,
 	if (children_ns <= process->children_charged_ns)
 		return;
 	children.exited = true;
-	if (children.ours)
+	if (pce_ledger_is_ours(ledger, &children))
 		children.pid = children.tid = 0;
 
 	/* More than the machine can have done is the whole life of an orphan that this process adopted.

@@ -65,8 +65,7 @@ open_proc(PceThreads *threads)
 static void
 abandon_ebpf(PceThreads *threads, int error)
 {
-	pce_source_failed(&threads->status, "reading the BPF iterator failed", error,
-					  "To try again, change perfce.kernel_source and reload.");
+	pce_source_failed(&threads->status, "reading the BPF iterator failed", error, PCE_RETRY_HINT);
 	pce_ebpf_close(threads->ebpf);
 	threads->ebpf = NULL;
 	pce_ledger_free(&threads->ledger);

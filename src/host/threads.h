@@ -1,9 +1,10 @@
 /*
  * What the kernel knows about threads: the server's own, and its neighbours'.
  *
- * "Ours" is the calling process's parent, the postmaster, with all its descendants.  Every pid is
- * in the caller's pid namespace.  Nothing here prints, exits or jumps; memory is malloc'd, and
- * bounded by the number of threads on the host.  For use by one process, and not across a fork.
+ * "Ours" is the calling process's parent, the postmaster, with the descendants that keep its name.
+ * Every pid is in the caller's pid namespace.  Nothing here prints, exits or jumps; memory is
+ * malloc'd, and bounded by the number of threads on the host.  For use by one process, and not
+ * across a fork.
  */
 #ifndef PCE_HOST_THREADS_H
 #define PCE_HOST_THREADS_H

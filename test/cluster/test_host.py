@@ -139,6 +139,15 @@ def test_a_busy_program_of_the_same_user_is_a_neighbour(pg, source):
     assert sample["kernel_state"] in ("running", "runnable")
 
 
+def test_a_program_that_the_server_runs_is_a_neighbour(pg, source):
+    name = f"packer-{source}"
+    command = f"exec {program_named(pg, 'sh', name)} -c \"trap exit INT; while :; do :; done\""
+    with running(pg, f"COPY (SELECT) TO PROGRAM '{command}'"):
+        assert wait_for_sample(pg, "application = %s", name)["backend_type"] == "external"
+        pg.poll(f"SELECT count(*) > 0 FROM perfce_kpi_details({SINCE}) "
+                "WHERE kpi = 'cpu_neighbors' AND subject = %s", [name])
+
+
 def test_a_neighbours_memory_and_disk_writes_are_named(pg, source):
     if os.major(pg.directory.stat().st_dev) == 0:
         pytest.skip("the cluster's directory is on no block device")

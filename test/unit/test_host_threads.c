@@ -40,6 +40,7 @@ start_ledger(void)
 {
 	pce_ledger_free(&ledger);
 	pce_ledger_init(&ledger);
+	(void) snprintf(ledger.server_name, sizeof(ledger.server_name), "postgres");
 	pce_ledger_begin_walk(&ledger, 100, true);
 }
 
@@ -84,18 +85,21 @@ who_is_a_neighbour(void)
 {
 	PceSighting flusher = thread(2, "kworker/u4:1", 500, 0);
 	PceSighting experiment = thread(3, "perfce-cpu", 600, 0);
+	PceSighting archiver = thread(4, "zstd", 700, 0);
 	const PceUsage *usage;
 
 	flusher.kernel_thread = true;
-	experiment.ours = true;
+	experiment.ours = archiver.ours = true;
 	start_ledger();
 	pce_ledger_begin_walk(&ledger, 101, false);
 	see(flusher);
 	see(experiment);
+	see(archiver);
 	usage = pce_ledger_take_usage(&ledger);
 	CHECK_INT(usage->cpu_ns, 0);
-	CHECK_INT(usage->nprograms, 1);
+	CHECK_INT(usage->nprograms, 2);
 	CHECK_STR(usage->programs[0].name, "perfce-cpu");
+	CHECK_STR(usage->programs[1].name, "zstd");
 }
 
 static void
