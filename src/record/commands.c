@@ -111,7 +111,7 @@ find_relation(const char *schema, const char *name)
 
 /* Returns the first target's root. */
 static Oid
-publish_targets(List *targets)
+publish_targets(List *targets, bool with_partitions)
 {
 	Oid first = InvalidOid;
 	ListCell *cell;
@@ -131,7 +131,7 @@ publish_targets(List *targets)
 			first = root;
 
 		/* The command may lock each partition, and queries may wait for any of them. */
-		if (get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE)
+		if (with_partitions && get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE)
 			foreach (child, find_inheritance_children(relation, NoLock))
 				pce_publish_relation(lfirst_oid(child));
 	}
@@ -164,6 +164,10 @@ identify(const PlannedStmt *plan, const char *source, int location, int length)
 		pce_normalize(source + location, length, text);
 		return pce_identify_text(MyDatabaseId, text);
 	}
+
+	/* All DO blocks have one normalised text, but their literal is their code. */
+	if (!IsA(plan->utilityStmt, DoStmt))
+		return pce_publish_command(query_id, source + location, length);
 	pce_publish_query(query_id, source, location, length);
 	return query_id;
 }
@@ -237,7 +241,7 @@ pce_command_begin(PceCommand *command, const PlannedStmt *plan, const char *sour
 	const RangeVar *target = targets != NIL ? linitial(targets) : NULL;
 	const VariableSetStmt *setting = setting_of(node);
 
-	command->relation = publish_targets(targets);
+	command->relation = publish_targets(targets, !IsA(node, CopyStmt));
 	renamed_something |= IsA(node, RenameStmt) || IsA(node, AlterObjectSchemaStmt);
 	command->event_kind = event_kind_of(node, target, command->relation);
 	if (command->event_kind == NULL)
@@ -328,7 +332,8 @@ follow_autovacuum(void)
 	if (MyBEEntry->st_activity_start_timestamp != autovacuum.began)
 	{
 		finish_autovacuum(0, 0);
-		if (dot == NULL || strstr(activity, AUTOVACUUM_PREFIX) != activity)
+		if (dot == NULL || (strstr(activity, AUTOVACUUM_PREFIX "VACUUM ") != activity &&
+							strstr(activity, AUTOVACUUM_PREFIX "ANALYZE ") != activity))
 			return;
 		if (!exit_registered)
 			before_shmem_exit(finish_autovacuum, 0);

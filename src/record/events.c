@@ -56,7 +56,7 @@ emit(const PceEvent *event, int limit)
 {
 	QueuedEvent queued = {.ts = event->ts, .ended = event->ended, .pid = event->pid};
 
-	if (queue == NULL || !pce_enabled)
+	if (queue == NULL)
 		return false;
 	if (queued.ts == 0)
 		queued.ts = GetCurrentTimestamp();
@@ -72,13 +72,19 @@ emit(const PceEvent *event, int limit)
 bool
 pce_emit_event(const PceEvent *event)
 {
-	return emit(event, QUEUE_CAPACITY);
+	return pce_enabled && emit(event, QUEUE_CAPACITY);
 }
 
 bool
 pce_emit_routine_event(const PceEvent *event)
 {
-	return emit(event, QUEUE_CAPACITY / 2);
+	return pce_enabled && emit(event, QUEUE_CAPACITY / 2);
+}
+
+bool
+pce_emit_lasting_event(const PceEvent *event)
+{
+	return emit(event, QUEUE_CAPACITY);
 }
 
 bool

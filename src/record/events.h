@@ -21,6 +21,9 @@ extern bool pce_emit_event(const PceEvent *event);
  */
 extern bool pce_emit_routine_event(const PceEvent *event);
 
+/* The same for a change that outlasts a pause in recording: it is kept until recording resumes. */
+extern bool pce_emit_lasting_event(const PceEvent *event);
+
 /* For the sampler: takes the oldest event, with its strings in the current memory context. */
 extern bool pce_take_event(PceEvent *event);
 

@@ -282,22 +282,48 @@ hash_text(const char *text)
 	return hash_bytes_extended((const unsigned char *) text, (int) strlen(text), 0);
 }
 
+static void
+publish_text(int64 query_id, const char *normalized)
+{
+	pce_dictionary_put(PCE_DICTIONARY_QUERIES, pce_query_key(MyDatabaseId, query_id), 0,
+					   normalized);
+	pce_dictionary_put(PCE_DICTIONARY_QUERY_IDS, pce_mix(hash_text(normalized), MyDatabaseId),
+					   query_id, "");
+}
+
+static inline bool
+has_text(int64 query_id)
+{
+	return pce_dictionary_has(PCE_DICTIONARY_QUERIES, pce_query_key(MyDatabaseId, query_id), NULL);
+}
+
 void
 pce_publish_query(int64 query_id, const char *source, int location, int length)
 {
-	uint64 key = pce_query_key(MyDatabaseId, query_id);
-
-	if (unlikely(!pce_dictionary_has(PCE_DICTIONARY_QUERIES, key, NULL)) && source != NULL)
+	if (unlikely(!has_text(query_id)) && source != NULL)
 	{
 		char text[PCE_QUERY_TEXT_SIZE];
 
 		if (location < 0)
 			location = length = 0;
 		pce_normalize(source + location, length, text);
-		pce_dictionary_put(PCE_DICTIONARY_QUERIES, key, 0, text);
-		pce_dictionary_put(PCE_DICTIONARY_QUERY_IDS, pce_mix(hash_text(text), MyDatabaseId),
-						   query_id, "");
+		publish_text(query_id, text);
 	}
+}
+
+int64
+pce_publish_command(int64 query_id, const char *source, int length)
+{
+	char text[PCE_QUERY_TEXT_SIZE];
+	uint64 first_id = query_id;
+
+	if (has_text(query_id))
+		return query_id;
+	pce_normalize(source, length, text);
+	pce_dictionary_has(PCE_DICTIONARY_QUERY_IDS, pce_mix(hash_text(text), MyDatabaseId), &first_id);
+	if (!has_text((int64) first_id))
+		publish_text((int64) first_id, text);
+	return (int64) first_id;
 }
 
 int64
@@ -323,7 +349,7 @@ pce_identify_activity(Oid database, const char *activity, int offset)
 
 	if ((int) strnlen(activity, offset + 1) <= offset)
 		return 0;
-	pce_normalize_foreign(activity + offset, text);
+	pce_normalize_foreign(activity, offset, text);
 	text[strcspn(text, ";")] = '\0';
 	return pce_identify_text(database, text);
 }

@@ -38,6 +38,8 @@ enum
 
 typedef struct Tokens
 {
+	bool foreign;
+	int offset; /* tokens before it are read, but not kept */
 	char text[PCE_QUERY_TEXT_SIZE];
 	int length;
 	int highest_parameter;
@@ -66,8 +68,42 @@ ends_operand(int token, const char *text)
 		   (token >= TOKEN_NAME && token <= TOKEN_PARAMETER && token != TOKEN_OPERATOR);
 }
 
+/* Where the lexer is with respect to a value that may be written as a name: SET app.key = "x". */
+typedef enum Clause
+{
+	CLAUSE_START,
+	CLAUSE_QUERY, /* in a statement that sets no setting */
+	CLAUSE_COMMAND,
+	CLAUSE_SETTING,
+	CLAUSE_VALUE
+} Clause;
+
+static Clause
+next_clause(Clause clause, int token, const char *text, bool foreign)
+{
+	bool keyword = token > TOKEN_PARAMETER;
+
+	if (token == ';')
+		return CLAUSE_START;
+	if (clause == CLAUSE_QUERY)
+		return clause;
+	if (keyword && pg_strcasecmp(text, "set") == 0)
+		return CLAUSE_SETTING;
+	if (clause == CLAUSE_START)
+		return pg_strcasecmp(text, "alter") == 0 || pg_strcasecmp(text, "create") == 0
+				   ? CLAUSE_COMMAND
+				   : CLAUSE_QUERY;
+	if (clause == CLAUSE_SETTING && (token == '=' || (keyword && pg_strcasecmp(text, "to") == 0)))
+		return CLAUSE_VALUE;
+
+	/* A password without its quotes is a syntax error, so only unparsed text can have one. */
+	if (foreign && keyword && pg_strcasecmp(text, "password") == 0)
+		return CLAUSE_VALUE;
+	return clause == CLAUSE_VALUE && token == ')' ? CLAUSE_COMMAND : clause;
+}
+
 static void
-lex(const char *sql, bool foreign, Tokens *tokens)
+lex(const char *sql, Tokens *tokens)
 {
 	static const char mark = LITERAL_MARK;
 	core_yy_extra_type extra;
@@ -77,6 +113,7 @@ lex(const char *sql, bool foreign, Tokens *tokens)
 	int previous_end = 0;
 	bool after_operand = false;
 	bool after_sign = false;
+	Clause clause = CLAUSE_START;
 	int token;
 
 	extra.escape_string_warning = false;
@@ -86,7 +123,15 @@ lex(const char *sql, bool foreign, Tokens *tokens)
 		const char *text = extra.scanbuf + start;
 		int length = (int) strlen(text);
 		bool literal =
-			(token >= TOKEN_FLOAT && token <= TOKEN_HEX_STRING) || token == TOKEN_INTEGER;
+			(token >= TOKEN_FLOAT && token <= TOKEN_HEX_STRING) || token == TOKEN_INTEGER ||
+			(clause == CLAUSE_VALUE && (token == TOKEN_NAME || token == TOKEN_UNICODE_NAME));
+
+		/* Under other rules this string may end elsewhere, and its rest would pass for names. */
+		if (tokens->foreign && literal && strchr(text, '\\') != NULL)
+			return;
+		clause = next_clause(clause, token, text, tokens->foreign);
+		if (start < tokens->offset)
+			continue;
 
 		/* The sign is part of the literal, or one query would have two texts. */
 		if (after_sign && start == previous_end && (token == TOKEN_INTEGER || token == TOKEN_FLOAT))
@@ -98,10 +143,6 @@ lex(const char *sql, bool foreign, Tokens *tokens)
 			return;
 		if (!(literal ? append(tokens, &mark, 1) : append(tokens, text, length)))
 			return;
-
-		/* Under other rules this string may end elsewhere, and its rest would pass for names. */
-		if (foreign && literal && strchr(text, '\\') != NULL)
-			return;
 		if (token == TOKEN_PARAMETER)
 			tokens->highest_parameter = Max(tokens->highest_parameter, value.ival);
 		previous_end = start + length;
@@ -111,7 +152,7 @@ lex(const char *sql, bool foreign, Tokens *tokens)
 
 /* The lexer holds nothing but memory, so its errors can be dropped without a subtransaction. */
 static void
-lex_quietly(const char *sql, int length, bool foreign, Tokens *tokens)
+lex_quietly(const char *sql, int length, Tokens *tokens)
 {
 	static MemoryContext scratch;
 	MemoryContext caller = CurrentMemoryContext;
@@ -128,7 +169,7 @@ lex_quietly(const char *sql, int length, bool foreign, Tokens *tokens)
 	HOLD_INTERRUPTS();
 	PG_TRY();
 	{
-		lex(pnstrdup(sql, length), foreign, tokens);
+		lex(pnstrdup(sql, length), tokens);
 	}
 	PG_CATCH();
 	{
@@ -145,18 +186,18 @@ lex_quietly(const char *sql, int length, bool foreign, Tokens *tokens)
 }
 
 static void
-normalize(const char *sql, int length, bool foreign, char *normalized)
+normalize(const char *sql, int length, bool foreign, int offset, char *normalized)
 {
 	const int room = PCE_QUERY_TEXT_SIZE - sizeof(ELLIPSIS);
 	char numbered[PCE_QUERY_TEXT_SIZE + 32] = "";
-	Tokens tokens = {.length = 0};
+	Tokens tokens = {.foreign = foreign, .offset = offset};
 	int64 parameter;
 	int used = 0;
 	int done = 0;
 
 	if (length <= 0)
 		length = (int) strnlen(sql, MAX_INPUT_BYTES + 1);
-	lex_quietly(sql, Min(length, MAX_INPUT_BYTES), foreign, &tokens);
+	lex_quietly(sql, Min(length, MAX_INPUT_BYTES), &tokens);
 	while (tokens.length > 0 &&
 		   (tokens.text[tokens.length - 1] == ';' || tokens.text[tokens.length - 1] == ' '))
 		tokens.length--;
@@ -178,13 +219,13 @@ normalize(const char *sql, int length, bool foreign, char *normalized)
 void
 pce_normalize(const char *sql, int length, char normalized[PCE_QUERY_TEXT_SIZE])
 {
-	normalize(sql, length, false, normalized);
+	normalize(sql, length, false, 0, normalized);
 }
 
 void
-pce_normalize_foreign(const char *sql, char normalized[PCE_QUERY_TEXT_SIZE])
+pce_normalize_foreign(const char *sql, int offset, char normalized[PCE_QUERY_TEXT_SIZE])
 {
-	normalize(sql, 0, true, normalized);
+	normalize(sql, 0, true, offset, normalized);
 }
 
 void

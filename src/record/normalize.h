@@ -15,8 +15,12 @@
  */
 extern void pce_normalize(const char *sql, int length, char normalized[PCE_QUERY_TEXT_SIZE]);
 
-/* The same for another session's text, whose rules for backslashes in strings are unknown. */
-extern void pce_normalize_foreign(const char *sql, char normalized[PCE_QUERY_TEXT_SIZE]);
+/*
+ * The same for another session's text, from an offset on.  Its rules for backslashes in strings are
+ * unknown, and the offset may be stale, and so lie inside a literal.
+ */
+extern void pce_normalize_foreign(const char *sql, int offset,
+								  char normalized[PCE_QUERY_TEXT_SIZE]);
 
 /*
  * Copies text in this database's encoding as UTF-8, clipped at a character.  Bytes that cannot be

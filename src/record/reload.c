@@ -95,11 +95,11 @@ pce_reload_settings(void)
 		const char *old_value = before ? before->value : "";
 
 		if (strcmp(old_value, setting->value) != 0)
-			pce_emit_event(&(PceEvent){.kind = "setting",
-									   .subject = setting->name,
-									   .detail = psprintf("%s: %s -> %s", setting->name,
-														  shown(old_value, setting->secret),
-														  shown(setting->value, setting->secret))});
+			pce_emit_lasting_event(&(PceEvent){
+				.kind = "setting",
+				.subject = setting->name,
+				.detail = psprintf("%s: %s -> %s", setting->name, shown(old_value, setting->secret),
+								   shown(setting->value, setting->secret))});
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);

@@ -186,7 +186,7 @@ pce_statement_ran(const char *source, int location, int length)
 	const char *rest;
 	TimestampTz now;
 
-	if (length <= 0 || location < 0 || source != debug_query_string)
+	if (length <= 0 || location < 0 || source != debug_query_string || pce_my_backend == NULL)
 		return;
 	rest = source + location + length;
 	while (*rest == ';' || (*rest != '\0' && scanner_isspace(*rest)))
@@ -361,13 +361,23 @@ pce_session_ready(void)
 	attached->session.received = GetCurrentStatementStartTimestamp();
 }
 
+/* Notices and full buffers are flushed too: during start-up, inside statements and while exiting.
+ */
+static inline bool
+is_between_statements(void)
+{
+	if (MyBEEntry == NULL || pce_nesting > 0 || !IsNormalProcessingMode() ||
+		(attached == NULL && IsTransactionState()))
+		return false;
+	if (MyBEEntry->st_state == STATE_DISABLED)
+		return debug_query_string == NULL;
+	return MyBEEntry->st_state != STATE_RUNNING && MyBEEntry->st_state != STATE_FASTPATH;
+}
+
 static int
 flush_to_client(void)
 {
-	BackendState state = MyBEEntry->st_state;
-
-	if (state != STATE_RUNNING && state != STATE_FASTPATH && pce_nesting == 0 &&
-		IsNormalProcessingMode() && (attached != NULL || !IsTransactionState()))
+	if (is_between_statements())
 		pce_session_ready();
 	return next_methods->flush();
 }

@@ -255,6 +255,8 @@ def test_off_on_and_restarts(make_cluster):
         assert history.statement("CREATE TABLE seen ()")["calls"] == 1
         assert "unseen" not in str(history.rows("perfce_samples") + history.statements())
         event(history, "checkpoint", "wal")
+        assert [row["detail"] for row in history.rows("perfce_events", "kind = 'setting'")] \
+            == ["perfce.enabled: on -> off", "perfce.enabled: off -> on"]
         assert cluster.column("SELECT subject FROM perfce_events() WHERE kind = 'restart'") \
             == ["start"]
 

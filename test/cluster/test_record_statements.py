@@ -147,6 +147,7 @@ def test_no_literal_or_comment_is_recorded(history):
         f"CREATE ROLE clerk PASSWORD '{SECRET}'",
         f"/* {SECRET} /* {SECRET} */ */ ALTER ROLE clerk PASSWORD $x${SECRET}$x$ -- {SECRET}",
         f"ALTER ROLE clerk SET app.token = E'\\'{SECRET}'",
+        f"ALTER ROLE clerk SET app.token = {SECRET}", f'SET app.token TO "{SECRET}"',
         f"DO $$ BEGIN EXECUTE 'ALTER ROLE clerk PASSWORD ''{SECRET}'''; END $$",
         f"SELECT count(*)-1, U&'{SECRET}', x'1F', -1.5e3 FROM orders "
         f"WHERE id::text = 'a'\n'{SECRET}'",
@@ -159,9 +160,12 @@ def test_no_literal_or_comment_is_recorded(history):
     clipped = history.blocked(f"SELECT 1 FROM defaults WHERE word = '{SECRET * 300}'")
     escaped = history.session().run("SET standard_conforming_strings = off")
     escaped.start(f"SELECT 2 FROM defaults WHERE word = 'a\\' {SECRET} \\''")
+    second = history.blocked(f"SELECT '{SECRET};'; SELECT word FROM defaults LIMIT 1; SELECT 2")
+    assert history.sample(second, "wait_type = 'Lock'")["query"] \
+        == "SELECT word FROM defaults LIMIT $1"
     for victim in (clipped, escaped):
         text = history.sample(victim, "wait_type = 'Lock'")["query"]
-        assert re.fullmatch(r"SELECT \$1 FROM defaults WHERE word =( \$2)?\.\.\.", text)
+        assert re.fullmatch(r"SELECT \$1 FROM defaults WHERE word =\.\.\.", text)
     history.settle()
 
     assert history.statement("CREATE ROLE clerk PASSWORD $1")["calls"] == 1
@@ -188,6 +192,30 @@ def test_more_distinct_queries_than_a_backend_tallies(history):
     history.session().run(*queries * 3)
     history.settle()
     assert [row["calls"] for row in history.statements()] == [3] * 100
+
+
+def test_commands_that_differ_only_in_literals_add_up(history):
+    history.session().run("CREATE PROCEDURE pay(int) LANGUAGE sql AS ''",
+                          *(f"CALL pay({amount})" for amount in range(5)))
+    history.settle()
+    assert history.statement("CALL pay($1)")["calls"] == 5
+
+
+def test_messages_to_the_client_end_no_statement(history):
+    history.session().run(
+        "CREATE TABLE noisy (id int)",
+        "CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN RAISE NOTICE ''hello''; PERFORM pg_sleep(0.1); RETURN NULL; END'",
+        "CREATE TRIGGER shout AFTER INSERT ON noisy EXECUTE FUNCTION shout()")
+    history.session(options="-c track_activities=off").run("INSERT INTO noisy VALUES (1)")
+
+    # Debug messages are still sent once the backend has given up its status entry.
+    with pytest.raises(psycopg2.OperationalError):
+        history.session().run("SET client_min_messages = debug5",
+                              "SELECT pg_terminate_backend(pg_backend_pid())")
+    history.settle()
+    row = history.statement("INSERT INTO noisy VALUES ($1)")
+    assert row["calls"] == 1 and row["total_ms"] > 95
 
 
 def test_our_own_analysis_is_no_database_time(history):

@@ -1,7 +1,6 @@
 """What grows with time: the tables, WAL, and the workers' memory."""
 
 import re
-import statistics
 import time
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ MB = 1e6
 SECONDS_PER_DAY = 86400
 DISTINCT_QUERIES = 500
 SAMPLE_STREAM = 1  # PCE_STREAM_BULK: samples, with statements, lock edges and outliers
-FLAT_BYTES_PER_MINUTE = 16 * 1024
+FLAT_GROWTH = 0.1
 
 TABLE_BYTES = """
     SELECT sum(pg_total_relation_size(oid))::float8 FROM pg_class
@@ -108,23 +107,22 @@ def memory(quick: bool) -> list[Figure]:
             "CREATE TEMP TABLE t_:n (id int);\n"
             "SELECT id AS column_:n, pg_sleep(0.02) FROM t_:n RIGHT JOIN (SELECT) s ON true;\n"))
         workers = processes_titled(cluster, "perfce")
-        minutes: list[float] = []
         sizes: dict[int, list[int]] = {pid: [] for pid in workers}
-        began = time.monotonic()
-        while (elapsed := time.monotonic() - began) < seconds:
-            minutes.append(elapsed / 60)
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
             for pid in workers:
                 sizes[pid].append(_private_bytes(pid))
-            time.sleep(2)
+            time.sleep(1)
         check_running(load)
 
-    # The first half fills the bounded caches.
-    half = len(minutes) // 2
-    slopes = {pid: statistics.linear_regression(minutes[half:], sizes[pid][half:]).slope
-              for pid in workers}
+    # An encoder's memory rises through each block of history and then falls, so compare peaks.
+    peaks = {workers[pid].removeprefix("perfce "):
+             (max(series[:len(series) // 2]), max(series[len(series) // 2:]))
+             for pid, series in sizes.items()}
+    flat = all(second <= first * (1 + FLAT_GROWTH) for first, second in peaks.values())
     return [Figure(f"Worker memory over {seconds / 60:g} minutes of churning connections and texts",
-                   "; ".join(f"{title.removeprefix('perfce ')} {sizes[pid][half] / MB:.2f} MB "
-                             f"halfway, {sizes[pid][-1] / MB:.2f} MB at the end"
-                             for pid, title in workers.items()),
-                   f"flat: under {FLAT_BYTES_PER_MINUTE // 1024} kB a minute in the second half",
-                   max(slopes.values()) < FLAT_BYTES_PER_MINUTE)]
+                   "peak of each half: " + "; ".join(
+                       f"{worker} {first / MB:.1f} MB, {second / MB:.1f} MB"
+                       for worker, (first, second) in peaks.items()),
+                   f"flat: the second within {FLAT_GROWTH:.0%} of the first",
+                   None if quick else flat)]
