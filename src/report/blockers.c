@@ -71,7 +71,9 @@ typedef struct Session
 
 typedef struct Graph
 {
+	TimestampTz at;
 	TimestampTz ts; /* of the slice; 0 until one is found */
+	bool rolled_up;
 	HTAB *by_pid;
 	List *sessions;
 	PceTable *table;
@@ -80,7 +82,13 @@ typedef struct Graph
 static void
 note_latest(const PceSlice *slice, void *arg)
 {
-	((Graph *) arg)->ts = pce_is_rollup(slice) ? 0 : slice->ts;
+	Graph *graph = arg;
+
+	if (slice->ts + slice->seconds * USECS_PER_SEC + STALE_US > graph->at)
+	{
+		graph->ts = slice->ts;
+		graph->rolled_up = pce_is_rollup(slice);
+	}
 }
 
 static Session *
@@ -287,14 +295,19 @@ pce_blockers(TimestampTz at, const char *node)
 {
 	HASHCTL options = {
 		.keysize = sizeof(int32), .entrysize = sizeof(Session), .hcxt = CurrentMemoryContext};
-	PceWindow window = {at - STALE_US, at + 1, node};
-	Graph graph = {0};
+	PceWindow window = {at - USECS_PER_MINUTE - STALE_US, at + 1, node};
+	Graph graph = {.at = at};
 	List *roots;
 	ListCell *cell;
 
 	pce_window_scan(&window, PCE_PART_LOCKS, note_latest, &graph);
 	if (graph.ts == 0)
 		return NULL;
+	if (graph.rolled_up)
+		ereport(
+			NOTICE,
+			errmsg("only a roll-up is left of the minute from %s", pce_text_time(graph.ts, 0)),
+			errdetail("This is its largest lock tree, without the sessions' names and queries."));
 	graph.by_pid =
 		hash_create("perfce blockers", 64, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	graph.table = pce_table_create(columns, NUM_COLUMNS);
@@ -333,7 +346,7 @@ perfce_blockers(PG_FUNCTION_ARGS)
 	if (table == NULL)
 		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
 				errmsg("no locks were recorded at %s", pce_text_time(at, 0)),
-				errdetail("The recorder was not running then, or only minute roll-ups are left."),
+				errdetail("The recorder was not running then."),
 				errhint("perfce_status() shows what is recorded, and for how long."));
 	pce_table_return(table, fcinfo, width);
 	return (Datum) 0;

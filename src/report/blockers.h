@@ -9,7 +9,7 @@
 
 /*
  * The rows of perfce_blockers() for the last second recorded up to that time: each head of a chain,
- * then those who wait for it.  NULL if there is no such second, or only a roll-up of it.
+ * then those who wait for it.  NULL if nothing was recorded then.
  */
 extern PceTable *pce_blockers(TimestampTz at, const char *node);
 

@@ -28,6 +28,7 @@ typedef struct Census
 	int64 nruns;
 	uint32 doing; /* a hash of what it did last */
 	TimestampTz seen;
+	bool has_application;
 	char process[NAMEDATALEN];
 } Census;
 
@@ -98,13 +99,15 @@ count_sample(PceLanes *lanes, const PceSample *sample)
 		hash_combine(hash_bytes((const unsigned char *) activity, (int) strlen(activity)),
 					 hash_combine((uint32) sample->query_id, sample->blocker_pid));
 
-	/* A backend has no application yet while it starts. */
-	if (census->pid == 0 || (sample->db_time && census->kind != PCE_LANE_CLIENT))
-	{
-		census->pid = sample->pid;
+	/* A backend has neither an application nor a client's state while it starts. */
+	if (census->pid == 0 || kind_of(sample) == PCE_LANE_CLIENT)
 		census->kind = kind_of(sample);
+	if (!census->has_application)
+	{
+		census->has_application = sample->application != NULL && sample->application[0] != '\0';
 		strlcpy(census->process, pce_sample_process(sample), sizeof(census->process));
 	}
+	census->pid = sample->pid;
 	census->nruns += doing != census->doing || !follows(census->seen, sample->ts, sample->weight);
 	census->doing = doing;
 	census->seen = sample->ts;
@@ -123,6 +126,7 @@ pce_lanes_count(const PceSlice *slice, void *arg)
 {
 	PceLanes *lanes = arg;
 
+	lanes->has_rollups |= slice->nsamples > 0 && slice->samples[0].pid == 0;
 	for (int i = 0; i < slice->nsamples; i++)
 		if (slice->samples[i].pid != 0 && pce_filter_sample(lanes->filter, &slice->samples[i]))
 			count_sample(lanes, &slice->samples[i]);
@@ -209,6 +213,8 @@ pce_lanes_caveat(const PceLanes *lanes)
 					 psprintf("Only the %d busiest of %s%d processes are shown.", lanes->nlanes,
 							  lanes->census->forgot ? "over " : "",
 							  lanes->nlanes + lanes->nomitted));
+	if (lanes->has_rollups)
+		pce_text_add(&caveat, " ", "Where only roll-ups are left, there are no processes.");
 	return caveat.len > 0 ? caveat.data : NULL;
 }
 
@@ -253,6 +259,16 @@ close_step(const Joiner *joiner, LaneState *state)
 	*open = *best;
 }
 
+/* The server's strlcpy() copies a byte at a time, which took a seventh of a long report's time. */
+static void
+copy_text(char *to, const char *from, size_t size)
+{
+	size_t length = strnlen(from, size - 1);
+
+	memcpy(to, from, length);
+	to[length] = '\0';
+}
+
 static void
 add_candidate(LaneState *state, const PceSample *sample, TimestampTz began, TimestampTz ended)
 {
@@ -286,20 +302,18 @@ add_candidate(LaneState *state, const PceSample *sample, TimestampTz began, Time
 	span->band = pce_sample_band(sample);
 	span->blocker_pid = sample->blocker_pid;
 	span->query_id = sample->query_id;
-	strlcpy(span->activity, activity, sizeof(span->activity));
-	strlcpy(span->query, sample->query ? sample->query : "", sizeof(span->query));
+	copy_text(span->activity, activity, sizeof(span->activity));
+	copy_text(span->query, sample->query ? sample->query : "", sizeof(span->query));
 }
 
 static void
-join_sample(const Joiner *joiner, LaneState *state, const PceSlice *slice, const PceSample *sample)
+join_sample(const Joiner *joiner, LaneState *state, const PceSample *sample)
 {
 	const PceWindow *window = &joiner->lanes->window;
 	int64 step_us = joiner->lanes->step_us;
 	TimestampTz began;
 	TimestampTz ended;
 
-	if (pce_is_rollup(slice))
-		step_us = Max(step_us, slice->seconds * USECS_PER_SEC);
 	if (step_us > 0)
 	{
 		began = sample->ts - (sample->ts - window->since) % step_us;
@@ -330,7 +344,7 @@ join_slice(const PceSlice *slice, void *arg)
 		const LaneIndex *index = hash_search(joiner->by_pid, &sample->pid, HASH_FIND, NULL);
 
 		if (index != NULL && pce_filter_sample(joiner->lanes->filter, sample))
-			join_sample(joiner, index->state, slice, sample);
+			join_sample(joiner, index->state, sample);
 	}
 }
 

@@ -51,6 +51,7 @@ typedef struct PceLanes
 	PceWindow window;
 	const PceFilter *filter;
 	PceGroups *census;
+	bool has_rollups;
 
 	/* Set by pce_lanes_choose(). */
 	PceLane *lanes;
@@ -71,7 +72,7 @@ extern void pce_lanes_choose(PceLanes *lanes, int max_lanes, int max_spans);
 /* The second pass.  Each lane's spans come in time order, and do not overlap. */
 extern void pce_lanes_scan(const PceLanes *lanes, PceSpanVisitor visit, void *arg);
 
-/* One or two sentences on what was coarsened or left out; NULL if nothing was. */
+/* A few sentences on what was coarsened or left out; NULL if nothing was. */
 extern const char *pce_lanes_caveat(const PceLanes *lanes);
 
 #endif

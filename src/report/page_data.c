@@ -224,7 +224,7 @@ put_lanes(Page *page)
 	pce_lanes_scan(lanes, encode_span, page);
 
 	put(page, psprintf("\"spanUnit\":%.2f,\"laneNote\":", pce_seconds_between(0, page->unit_us)));
-	put_text(page, pce_lanes_caveat(lanes));
+	pce_append_json(page->out, pce_text_clean(pce_lanes_caveat(lanes)));
 	put(page, "\"lanes\":[");
 	for (int i = 0; i < lanes->nlanes; i++)
 	{

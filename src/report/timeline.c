@@ -139,8 +139,8 @@ perfce_timeline(PG_FUNCTION_ARGS)
 
 	caveat = pce_lanes_caveat(timeline.lanes);
 	if (caveat != NULL)
-		ereport(NOTICE, errmsg("the window holds too much to show every span"),
-				errdetail("%s", caveat), errhint("Choose a shorter window, or a filter."));
+		ereport(NOTICE, errmsg("not every span of the window can be shown"),
+				errdetail("%s", caveat), errhint("Choose a shorter or later window, or a filter."));
 	list_sort(timeline.lines, earliest_first);
 	foreach (cell, timeline.lines)
 		table->rows = lappend(table->rows, (void *) ((Line *) lfirst(cell))->cells);

@@ -103,6 +103,15 @@ def test_files_are_ascii_for_a_client_without_unicode(scene, format_):
     assert scene.report(format_, client_encoding="LATIN1").isascii()
 
 
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_a_database_in_another_encoding_reports_too(scene, encoding):
+    name = encoding.lower()
+    scene.pg.execute(f"CREATE DATABASE {name} TEMPLATE template0 LOCALE 'C' ENCODING {encoding}")
+    scene.pg.execute("CREATE EXTENSION perfce", dbname=name)
+    for format_ in "html", "markdown", "trace", "folded":
+        assert "ALTER TABLE" in scene.report(format_, dbname=name, client_encoding="UTF8")
+
+
 def test_markdown_renders_with_its_text_intact(scene):
     rendered = convert(["cmark-gfm", "--unsafe", "-e", "table", "-e", "autolink",
                         "-e", "strikethrough"], scene.report("markdown"))
@@ -155,3 +164,6 @@ def test_dot_lights_the_blamed_path(scene):
         reached |= {names[edge["head"]] for edge in graph["edges"]
                     if edge["color"] == "#d55e00" and names[edge["tail"]] in reached}
     assert "latency" in reached
+
+    drawn = "".join(step.get("text", "") for node in graph["objects"] for step in node["_ldraw_"])
+    assert HOSTILE_APPLICATION[:20].replace(" ", "") in drawn.replace(" ", "")

@@ -25,8 +25,8 @@ function describeStep(time) {
 }
 
 function linearScale(greatest) {
-  const magnitude = 10 ** Math.floor(Math.log10((greatest || 1) / 3));
-  const step = [1, 2, 5, 10].find(factor => factor * magnitude * 3 >= (greatest || 1)) * magnitude;
+  const magnitude = 10 ** Math.floor(Math.log10((greatest || 1) / 4));
+  const step = [1, 2, 5, 10].find(factor => factor * magnitude * 4 >= (greatest || 1)) * magnitude;
   const count = Math.max(Math.ceil(greatest / step), 1);
   return {
     ticks: Array.from({length: count + 1}, (_, i) => i * step),
@@ -62,10 +62,17 @@ function drawFrame(plot, bottom, scale, title, unit, reference) {
   return y;
 }
 
+// A backlog that drains in one second would flatten the fall before it: let it run off the top.
+function usualPeak(values) {
+  const sorted = [...values].sort((a, b) => b - a);
+  const usual = sorted[Math.floor(sorted.length / 20)];
+  return usual > 0 && sorted[0] > 3 * usual ? 1.2 * usual : sorted[0];
+}
+
 function kpiChart(kpi, width) {
   const plot = new TimePlot(kpi.name, width, 100, describeStep);
   const values = [...inView(kpi.values), kpi.normal ?? 0];
-  const greatest = Math.max(...values);
+  const greatest = kpi === data.kpis[0] ? Math.max(...values) : usualPeak(values);
   const least = Math.min(...values.filter(value => value > 0));
 
   // A stall is thousands of times slower than usual, and would flatten all the rest.
@@ -75,7 +82,7 @@ function kpiChart(kpi, width) {
     {value: kpi.normal, label: "was " + quantity(kpi.normal, kpi.unit)});
   const path = kpi.values.map((value, step) => value === null ? "" :
     `${(kpi.values[step - 1] ?? null) === null ? "M" : "L"}${plot.x((step + 0.5) * data.step)} ` +
-    `${y(value)}h0.1`);
+    `${Math.max(y(value), -40)}h0.1`);
 
   plot.area.append(svg("path", {class: "curve", d: path.join("")}));
   return plot.root;
@@ -117,13 +124,19 @@ function eventStrip(width) {
         shorten(label, to - from)));
   }
   if (data.events.length) plot.root.append(svg("text", {class: "title", y: 31}, "events"));
+  let taken = plot.left;
   data.events.forEach(([began, ended, kind, detail], i) => {
     const x = plot.x(began);
     const next = i + 1 < data.events.length ? plot.x(data.events[i + 1][0]) : plot.right;
+
+    // A label follows its mark, unless it is cramped there and has more room before it.
+    const before = next - x < 120 && x - taken > next - x;
+    const label = shorten(`${kind}: ${detail}`, Math.min((before ? x - taken : next - x) - 14, 320));
+    taken = Math.max(taken, before ? x : x + 7 + label.length * CHARACTER_WIDTH);
     plot.area.append(
       svg("path", {class: "event-mark",
         d: `M${x - 4} 24h8l-4 9ZM${x} 32H${plot.x(ended ?? began)}v2H${x}Z`}),
-      svg("text", {x: x + 7, y: 30}, shorten(`${kind}: ${detail}`, Math.min(next - x - 14, 320))));
+      svg("text", {x: before ? x - 7 : x + 7, y: 29, "text-anchor": before ? "end" : "start"}, label));
   });
   return plot.root;
 }

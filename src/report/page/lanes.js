@@ -20,13 +20,15 @@ const lanes = data.lanes.map(lane => {
 });
 
 // A few of each application before many of one, so that a large pool hides no other process.
+// Those that hardly did anything stay out, unless there is little else.
 function firstLanes() {
   const counts = new Map();
-  const ranked = [...lanes].sort((a, b) => b.seconds - a.seconds).map(lane => {
-    counts.set(lane.name, (counts.get(lane.name) ?? 0) + 1);
-    const minor = lane.seconds < data.length / 50;
-    return [lane.kind === "head" ? 0 : minor ? lanes.length : counts.get(lane.name), lane];
-  });
+  const ranked = [...lanes].sort((a, b) => b.seconds - a.seconds)
+    .filter((lane, place) => place < 12 || lane.kind === "head" || lane.seconds >= data.length / 50)
+    .map(lane => {
+      counts.set(lane.name, (counts.get(lane.name) ?? 0) + 1);
+      return [lane.kind === "head" ? 0 : counts.get(lane.name), lane];
+    });
   const chosen = ranked.sort((a, b) => a[0] - b[0]).slice(0, LANES_AT_FIRST).map(([, lane]) => lane);
   return lanes.filter(lane => chosen.includes(lane));
 }
@@ -77,7 +79,7 @@ function drawLanes() {
   plot.drawAxis();
   section.append(plot.root, legend(data.bands.filter(band => bars.get(band).length > 0)));
 
-  if (lanes.length > LANES_AT_FIRST) {
+  if (allLanesShown || shown.length < lanes.length) {
     const button = html("button", {}, allLanesShown ? "Show fewer" : `Show all ${lanes.length} processes`);
     button.addEventListener("click", () => { allLanesShown = !allLanesShown; drawPage(); });
     section.lastChild.append(button);

@@ -14,7 +14,7 @@ function zoom(from, to) {
 class TimePlot {
   // describe(time, y) gives the lines of the tip.
   constructor(label, width, height, describe) {
-    this.left = width > 700 ? 180 : 130;
+    this.left = width > 500 ? 180 : 130;
     this.right = width - 4;
     this.height = height;
     this.root = svg("svg", {class: "plot", width, height, role: "img", "aria-label": label});
