@@ -92,6 +92,21 @@ receives_backup(const PceContrast *contrast, PceKpi kpi)
 	return pce_backup_client_rise(contrast, kpi) > pce_rise(contrast, kpi) / 2;
 }
 
+/* Our I/O waits at our own cgroup's limit, while the device has room for others who are outside it.
+ */
+static double
+queued_above_device(const PceContrast *contrast)
+{
+	const double *now = contrast->now->mean;
+	double bytes = (now[PCE_KPI_DISK_READ_BYTES] + now[PCE_KPI_DISK_WRITE_BYTES]) /
+				   now[PCE_KPI_IO_LIMIT_BYTES];
+
+	return now[PCE_KPI_IO_LIMIT_BYTES] > 0
+			   ? pce_ramp(now[PCE_KPI_IO_LIMIT_USED], 0.4, 0.7) * pce_ramp(bytes, 1.1, 1.5) *
+					 (1 - pce_ramp(now[PCE_KPI_DISK_BUSY], 0.6, 0.9))
+			   : 0;
+}
+
 static void
 press_neighbors(const PceContrast *contrast, double *pressures)
 {
@@ -104,7 +119,8 @@ press_neighbors(const PceContrast *contrast, double *pressures)
 	pressures[PCE_CPU_DEMAND] += steal;
 	pressures[PCE_CPU] += fmin(steal, contrast->excess[PCE_CPU]);
 	if (!receives_backup(contrast, PCE_KPI_IO_NEIGHBORS))
-		pressures[PCE_DISK] += pce_rise(contrast, PCE_KPI_IO_NEIGHBORS);
+		pressures[PCE_DISK] +=
+			pce_rise(contrast, PCE_KPI_IO_NEIGHBORS) * (1 - queued_above_device(contrast));
 }
 
 static void

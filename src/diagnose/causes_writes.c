@@ -37,10 +37,32 @@ added_data_bytes(const PceContrast *contrast)
 					   pce_rise(contrast, PCE_KPI_IO_NEIGHBORS));
 }
 
+/* How far other statements flood the WAL.  That brings on checkpoints and autovacuum, and is their
+ * cause. */
+static double
+flooded(const PceContrast *contrast, bool by_maintenance_too)
+{
+	double bytes = by_maintenance_too && pce_rise(contrast, PCE_KPI_MAINTENANCE) > 0.3
+					   ? contrast->background_wal
+					   : 0;
+	ListCell *cell;
+
+	foreach (cell, contrast->changes)
+	{
+		const PceChange *change = lfirst(cell);
+
+		if (by_maintenance_too || !is_maintenance(change->now->text))
+			for (int cause = 0; cause < PCE_MAX_CAUSES; cause++)
+				bytes += change->claims[cause] * change->extra_wal_bytes;
+	}
+	return pce_ramp(bytes / contrast->now->mean[PCE_KPI_WAL_BYTES], 0.15, 0.5);
+}
+
 static void
 press_maintenance(const PceContrast *contrast, double *pressures)
 {
-	double running = pce_ramp(pce_rise(contrast, PCE_KPI_MAINTENANCE), 0.05, 0.3);
+	double running = pce_ramp(pce_rise(contrast, PCE_KPI_MAINTENANCE), 0.05, 0.3) *
+					 (1 - flooded(contrast, false));
 	double threads = fmax(0, pce_cpu_demand(contrast->now->maintenance) -
 								 pce_cpu_demand(contrast->before->maintenance));
 
@@ -127,21 +149,8 @@ press_checkpoints(const PceContrast *contrast, double *pressures)
 	double running = fmax(pce_ramp(pce_rise(contrast, PCE_KPI_CHECKPOINTING), 0.02, 0.2),
 						  count_checkpoints(contrast, &reason) > 0);
 	double images = BLCKSZ * pce_rise(contrast, PCE_KPI_WAL_FULL_PAGES);
-	double others_wal = 0;
-	ListCell *cell;
 
-	/* A flood of WAL brings on checkpoints, and is then the cause of them. */
-	foreach (cell, contrast->changes)
-	{
-		const PceChange *change = lfirst(cell);
-
-		for (int cause = 0; cause < PCE_MAX_CAUSES; cause++)
-			others_wal += change->claims[cause] * change->extra_wal_bytes;
-	}
-	if (pce_rise(contrast, PCE_KPI_MAINTENANCE) > 0.3)
-		others_wal += contrast->background_wal;
-	running *= 1 - pce_ramp(others_wal / contrast->now->mean[PCE_KPI_WAL_BYTES], 0.15, 0.5);
-
+	running *= 1 - flooded(contrast, true);
 	pressures[PCE_DISK] += running * (images + added_data_bytes(contrast));
 	pressures[PCE_STANDBY] += running * images;
 	pressures[PCE_CPU_DEMAND] +=

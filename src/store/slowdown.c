@@ -17,6 +17,7 @@
 #define MAX_NORMAL 120
 #define GOOD_BASELINE 10
 #define MAX_GAP 3
+#define STALL_RATIO 100
 #define LANDMARK_SECONDS 30
 #define UNLIKE 4.0 /* a second this far from normal, in level or calls, breaks a baseline */
 
@@ -221,10 +222,11 @@ static PceTransition
 follow_slowdown(PceTracker *tracker, const PceBeat *beat)
 {
 	PceSpan *span = &tracker->latest.span;
+	bool stalled = beat->calls * UNLIKE < tracker->normal_calls &&
+				   level_of(beat) > STALL_RATIO * tracker->normal_level;
 
 	/* A stall never becomes normal. */
-	if (beat->second - span->since >= LONGEST_SLOWDOWN &&
-		beat->calls * UNLIKE >= tracker->normal_calls)
+	if (beat->second - span->since >= LONGEST_SLOWDOWN && !stalled)
 	{
 		tracker->nbeats = 0;
 		tracker->has_normal = false;
