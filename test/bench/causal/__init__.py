@@ -1,0 +1,1 @@
+"""The causal engine's benchmark; docs/causal.md has the method."""
