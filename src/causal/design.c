@@ -9,7 +9,8 @@
 #include "causal/linear.h"
 
 #define BATCH_ROWS 128
-#define KNOT_SAMPLE 1024
+#define KNOT_SAMPLE 2048
+#define LEAST_WITH_TAILS 8 /* hinges; with so many, the outermost go far out */
 #define MOST_INTERACTING 12
 #define MOST_BENDING_TOGETHER 4
 #define LONG_TAIL 3 /* skewness */
@@ -82,7 +83,7 @@ pce_design_hinges(PceDesign *design, int input, int most)
 	int count;
 	double *sorted =
 		pce_sorted_sample(design->env, kpi->values, design->nrows, KNOT_SAMPLE, &count);
-	int margin = count / 50 > 5 ? count / 50 : 5; /* values that each segment must hold */
+	int margin = (int) fmax(5, count / (most >= LEAST_WITH_TAILS ? 200.0 : 50.0)); /* values that each segment must hold */
 	int added = 0;
 
 	if (count < 3 * margin)
@@ -94,7 +95,7 @@ pce_design_hinges(PceDesign *design, int input, int most)
 	for (int i = 1, start = 0; i <= most; i++)
 	{
 		/* Quantiles alone would all fall in the calm majority, even steps all in the tail. */
-		double fraction = (double) i / (most + 1);
+		double fraction = most >= LEAST_WITH_TAILS ? (i - 0.9) / (most - 0.8) : (double) i / (most + 1);
 		double knot = (sorted[(int) (fraction * count)] + low + fraction * (high - low)) / 2;
 		int below = start;
 

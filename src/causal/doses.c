@@ -250,3 +250,29 @@ pce_dose_effect(const PceSemNode *fault, int node, double intensity, double *err
 	*error = hypot(nearest->errors[node] * fmax(ratio, 1), (effect - straight) / 2);
 	return effect;
 }
+
+/* The effect need not grow from nothing: a limit reads 0 when unset, then falls as doses rise. */
+double
+pce_dose_giving(const PceSemNode *fault, int node, double effect)
+{
+	const PceDose *first = &fault->doses[0];
+	const PceDose *last = &fault->doses[fault->ndoses - 1];
+	double trend = last->effects[node] - first->effects[node];
+
+	if (!(fabs(effect) > first->errors[node] + 1e-9 * fabs(first->effects[node])))
+		return 0;
+	for (const PceDose *low = first; low < last; low++)
+	{
+		double part = (effect - low->effects[node]) / (low[1].effects[node] - low->effects[node]);
+
+		if (part >= 0 && part <= 1)
+			return low->intensity + part * (low[1].intensity - low->intensity);
+	}
+
+	bool beyond = (effect - last->effects[node]) * trend > 0;
+	const PceDose *nearest = beyond ? last : first;
+
+	if (trend == 0 || (!beyond && trend * first->effects[node] > 0))
+		return first->effects[node] != 0 ? fmax(first->intensity * effect / first->effects[node], 0) : 0;
+	return fmax(nearest->intensity + (effect - nearest->effects[node]) / trend * (last->intensity - first->intensity), 0);
+}

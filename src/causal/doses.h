@@ -18,6 +18,9 @@ extern void pce_fit_doses(PceEnv *env, PceSem *sem, const PceDataFrame *frame);
 /* A fault's effect on a node at any intensity, and its standard error. */
 extern double pce_dose_effect(const PceSemNode *fault, int node, double intensity, double *error);
 
+/* The intensity at which a fault that has doses changes a node by so much. */
+extern double pce_dose_giving(const PceSemNode *fault, int node, double effect);
+
 /* The line through the origin and the doses of a fault that has some. */
 extern PceEstimate pce_dose_slope(const PceSemNode *fault, int node);
 

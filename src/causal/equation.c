@@ -378,6 +378,33 @@ held_out_fit(const Equation *equation, double *weights)
 		0, 1);
 }
 
+/* Drops the hinges that only made up for another parent's misfit; lists what is left of "left". */
+static void
+drop_idle_hinges(Equation *equation, Part *part, const PceMoments *left)
+{
+	PceRegression *fit = equation->fit;
+	int y = left->size - 1;
+	int kept = 1;
+
+	pce_regression_load(fit, left->total, left->size, NULL, left->size);
+	for (int column = 0; column < y; column++)
+		pce_regression_enter(fit, column);
+	equation->columns[0] = 0;
+	equation->columns[1] = 1;
+	for (int column = 2; column < y; column++)
+	{
+		if (!is_worth(equation, pce_regression_stake(fit, column, y), pce_regression_error(fit, y), 1))
+		{
+			pce_regression_leave(fit, column);
+			continue;
+		}
+		part->columns[kept++] = part->columns[column - 1];
+		equation->columns[kept] = column;
+	}
+	part->ncolumns = kept;
+	equation->columns[kept + 1] = y;
+}
+
 /* Refits one parent on what flexible models of all the others leave of it and of y. */
 static void
 refit_by_dml(Equation *equation, Part *part)
@@ -408,15 +435,16 @@ refit_by_dml(Equation *equation, Part *part)
 	PceMoments *left =
 		pce_cross_fit(env, equation->moments, kept, part->ncolumns + 1, nuisance, nnuisance);
 
+	drop_idle_hinges(equation, part, left);
 	for (int replicate = 0; replicate < PCE_REPLICATES; replicate++)
 	{
 		pce_moments_replicate(left, replicate, equation->matrix);
-		pce_regression_load(equation->fit, equation->matrix, left->size, NULL, left->size);
+		pce_regression_load(equation->fit, equation->matrix, left->size, equation->columns, part->ncolumns + 2);
 		equation->signs[0] = 0;
 		to_segments(equation, part, 1);
 		pce_regression_signed(env, equation->fit, equation->signs);
 		for (int k = 0; k < part->ncolumns; k++)
-			part->slopes[replicate][k] = pce_regression_slope(equation->fit, k + 1, left->size - 1);
+			part->slopes[replicate][k] = pce_regression_slope(equation->fit, k + 1, part->ncolumns + 1);
 	}
 	part->term->method = PCE_METHOD_DML;
 	pce_rewind(env, mark);

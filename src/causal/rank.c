@@ -20,6 +20,11 @@
 #define OFF_PATH_KNOWN 0.02
 #define OFF_PATH_LEARNED 0.3
 
+#define CLEAR_SCORE 3 /* standard deviations */
+
+/* The part of its surprise that a KPI keeps if it had shifted well before the target did. */
+#define STALE 0.2
+
 #define DENSITY_SAMPLE 1000
 
 typedef struct Flow
@@ -45,7 +50,7 @@ carries_blame(const PceSem *sem, int node, const PceTerm *term)
 static bool
 is_significant(const PceTerm *term)
 {
-	return term->slopes && (fabs(term->weight) > 2 * term->std_error || term->support >= 0.5);
+	return term->slopes && fabs(term->weight) > 2 * term->std_error;
 }
 
 double
@@ -76,27 +81,52 @@ pce_explain_shift(const PceCase *incident, int node, double *shares)
 	return 1 - net;
 }
 
-/* A node without data is as surprising as its parents, so that blame passes through it. */
+static double
+surprise_of(double score)
+{
+	return log1p(score * score) / 2;
+}
+
+/* The part of a node's shift, 0 to 1, that came after the prelude. */
+static double
+freshness(const PceCase *incident, int node)
+{
+	const PceKpiShift *shift = &incident->shifts[node];
+	double earlier = incident->prelude ? pce_sem_level(incident->sem, incident->prelude, node) : NAN;
+	double fresh = (shift->after - earlier) / (shift->after - shift->before);
+
+	return isnan(fresh) ? 1 : pce_clamp(fresh, 0, 1);
+}
+
+/*
+ * Much drifts between a distant baseline and an incident.  What had already shifted while the target
+ * was still normal is discounted.  A node without data is as surprising as its parents, so that blame
+ * passes through it.
+ */
 static void
 measure_surprises(Flow *flow)
 {
-	const PceSem *sem = flow->incident->sem;
+	const PceCase *incident = flow->incident;
+	const PceSem *sem = incident->sem;
+	bool calm_prelude = freshness(incident, incident->target) > 0.5 ||
+						fabs(incident->shifts[incident->target].score) < CLEAR_SCORE;
 
 	for (int at = 0; at < sem->nnodes; at++)
 	{
 		const PceSemNode *node = &sem->nodes[at];
-		double score = flow->incident->shifts[at].score;
+		double score = incident->shifts[at].score;
 
 		if (!isnan(score))
 		{
-			flow->surprises[at] = log1p(score * score) / 2;
-			flow->directions[at] = score > 0 ? 1 : -1;
+			double fresh_score = score * (calm_prelude ? freshness(incident, at) : 1);
+
+			flow->surprises[at] = fmax(surprise_of(fresh_score), STALE * surprise_of(score));
+			flow->directions[at] = fabs(score) < 1 ? 0 : copysign(1, score);
 			continue;
 		}
 		for (int i = 0; i < node->nterms; i++)
 			if (carries_blame(sem, at, &node->terms[i]))
-				flow->surprises[at] =
-					fmax(flow->surprises[at], flow->surprises[node->terms[i].parent]);
+				flow->surprises[at] = fmax(flow->surprises[at], flow->surprises[node->terms[i].parent]);
 	}
 }
 
@@ -126,11 +156,16 @@ divide(const Flow *flow, int at)
 	double strongest = 0;
 	double claimed = 0;
 
+	/* An equation's account of a shift that is mostly noise is worth little. */
+	double clarity = fmin(flow->surprises[at] / surprise_of(CLEAR_SCORE), 1);
+
+	rest = 1 - clarity * (1 - rest);
 	for (int i = 0; i < node->nterms; i++)
 	{
 		double claim = plausibility(flow, at, &node->terms[i]);
 
-		strongest = fmax(strongest, claim);
+		flow->shares[i] *= clarity;
+ strongest = fmax(strongest, claim);
 		flow->claims[i] = claim * claim;
 		claimed += flow->claims[i];
 	}
@@ -152,7 +187,8 @@ static void
 blame_by_flow(PceEnv *env, const PceCase *incident, double *blames)
 {
 	const PceSem *sem = incident->sem;
-	double *arriving = pce_scratch(env, sem->nnodes, sizeof(double));
+	double *arriving = pce_scratch(env, sem->nnodes, sizeof(double)); /* of the target's shift */
+	double *explained = pce_scratch(env, sem->nnodes, sizeof(double)); /* of all others' surprise */
 	Flow flow = {incident, pce_scratch(env, sem->nnodes, sizeof(double)),
 				 pce_scratch(env, sem->nnodes, sizeof(double)),
 				 pce_scratch(env, sem->nnodes, sizeof(double)),
@@ -172,9 +208,17 @@ blame_by_flow(PceEnv *env, const PceCase *incident, double *blames)
 		/* The target is no candidate, so all its blame moves on, however little is explained. */
 		double passed = at == incident->target ? 1 / fmax(1 - stays, 0.2) : 1;
 
+		double surprise = explained[at] + (isnan(incident->shifts[at].score) ? 0 : flow.surprises[at]);
+
 		for (int i = 0; i < node->nterms; i++)
+		{
 			arriving[node->terms[i].parent] += arriving[at] * flow.shares[i] * passed;
-		blames[at] = flow.surprises[at] * stays * (sqrt(arriving[at]) + off_path);
+			if (node->terms[i].origin != PCE_ORIGIN_LEARNED)
+	explained[node->terms[i].parent] += surprise * flow.shares[i];
+		}
+
+		/* A suspect that by known edges accounts for other shifts too is the simpler story. */
+		blames[at] = surprise * stays * (sqrt(arriving[at]) + off_path);
 		pce_tick(env);
 	}
 }
@@ -184,7 +228,7 @@ pce_reset_nodes(PceEnv *env, const PceCase *incident, const int *nodes, int nnod
 {
 	PceBlock *mark = env->scratch;
 	PceIntervention *changes = pce_scratch(env, nnodes, sizeof(PceIntervention));
-	PceScenario scenario = {incident->sem, incident->incident, 0, changes, quick};
+	PceScenario scenario = {incident->sem, incident->incident, 0, changes, quick, false};
 
 	for (int i = 0; i < nnodes; i++)
 	{

@@ -22,6 +22,9 @@ typedef struct PceCase
 	const PceDataFrame *baseline;
 	const PceDataFrame *incident;
 	const PceKpiShift *shifts;
+
+	/* Where the baseline lies apart from the incident: the rows just before the incident; or NULL. */
+	const PceDataFrame *prelude;
 	int target;
 } PceCase;
 

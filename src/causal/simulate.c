@@ -8,18 +8,28 @@
 
 #include "causal/doses.h"
 
-#define MOST_ROWS 1000
-#define QUICK_ROWS 100
+#define MOST_ROWS 2000
+#define QUICK_ROWS 200
 #define RANGE_MARGIN 0.05 /* of the range seen */
 #define GRID 32
 #define WIDENINGS 6
 #define BISECTIONS 40
 
+/* A change that is answered from a fault's doses. */
+typedef struct Dosing
+{
+	const PceSemNode *fault; /* NULL if it goes through the equations */
+	double from;
+	double part; /* of the window in which "from" held */
+	double to;
+} Dosing;
+
 typedef struct Run
 {
 	const PceScenario *scenario;
 	PcePrediction *predictions;
-	bool *pinned;
+	Dosing *dosings; /* one for each change */
+ bool *pinned;
 	bool *needed; /* read by an affected node */
 	double *levels;
 	double *before; /* one row */
@@ -69,6 +79,27 @@ counterfactual(const Run *run, int at, int replicate)
 	return fitted + change + (run->before[at] - fitted) * scale;
 }
 
+/* What a sample's mean of a node falls short of its level by. */
+static double
+sampling_error(const Run *run, int node, int count)
+{
+	const PceDataFrame *frame = run->scenario->frame;
+	bool weighted = frame->exposure && run->scenario->sem->nodes[node].pooled;
+	double total = 0;
+	double sum = 0;
+
+	for (int i = 0; i < count && count < frame->nrows; i++)
+	{
+		int row = pce_spread_row(i, count, frame->nrows);
+		double weight = weighted ? frame->exposure[row] : 1;
+
+		total += weight;
+		if (!isnan(frame->columns[node][row]))
+			sum += weight * (run->levels[node] - frame->columns[node][row]);
+	}
+	return total > 0 ? sum / total : 0;
+}
+
 static void
 run_rows(PceEnv *env, Run *run, int nreplicates)
 {
@@ -76,8 +107,11 @@ run_rows(PceEnv *env, Run *run, int nreplicates)
 	const PceSem *sem = scenario->sem;
 	const PceDataFrame *frame = scenario->frame;
 	int count = (int) fmin(frame->nrows, scenario->quick ? QUICK_ROWS : MOST_ROWS);
+	double *errors = pce_scratch(env, scenario->nchanges, sizeof(double));
 	double mean_exposure = 0;
 
+	for (int k = 0; k < scenario->nchanges; k++)
+		errors[k] = sampling_error(run, scenario->changes[k].node, count);
 	for (int i = 0; i < count && frame->exposure; i++)
 		mean_exposure += frame->exposure[pce_spread_row(i, count, frame->nrows)] / count;
 	for (int i = 0; i < count; i++)
@@ -90,7 +124,11 @@ run_rows(PceEnv *env, Run *run, int nreplicates)
 				run->after[at] = run->before[at] =
 					isnan(frame->columns[at][row]) ? run->levels[at] : frame->columns[at][row];
 		for (int k = 0; k < scenario->nchanges; k++)
-			run->after[scenario->changes[k].node] = scenario->changes[k].value;
+			if (run->dosings[k].fault == NULL)
+{
+run->before[scenario->changes[k].node] += errors[k];
+run->after[scenario->changes[k].node] = scenario->changes[k].value;
+}
 		for (int replicate = 0; replicate < nreplicates; replicate++)
 			for (int at = 0; at < sem->nnodes; at++)
 			{
@@ -113,27 +151,53 @@ is_outside(const PceSemNode *node, double value)
 	return value < node->low - margin || value > node->high + margin;
 }
 
-/* Adds what a change of a fault's intensity does to a node, to its level and squared margin. */
-static void
-apply_fault(const Run *run, const PceIntervention *change, int at, double *level, double *margins)
+static Dosing
+plan_dosing(const PceScenario *scenario, const PceIntervention *change)
 {
-	const PceSem *sem = run->scenario->sem;
-	const PceDataFrame *frame = run->scenario->frame;
-	const PceSemNode *fault = &sem->nodes[change->node];
-	PceSummary doses = pce_summarize(frame->columns[change->node], frame->exposure, frame->nrows);
+	const PceSem *sem = scenario->sem;
+	const PceDataFrame *frame = scenario->frame;
+	const PceSemNode *node = &sem->nodes[change->node];
+	const double *values = frame->columns[change->node];
+
+	if (node->role == PCE_ROLE_FAULT)
+	{
+		PceSummary doses = pce_summarize(values, frame->exposure, frame->nrows);
+
+		return (Dosing){node, doses.high, doses.high > 0 ? doses.mean / doses.high : 0, change->value};
+	}
+
+	/* A wait is part of latency by definition, which no experiment improves on. */
+	for (int i = 0; scenario->by_doses && !node->per_call && i < node->nterms; i++)
+	{
+		const PceSemNode *fault = &sem->nodes[node->terms[i].parent];
+
+		if (node->terms[i].origin != PCE_ORIGIN_GIVEN || !pce_dose_moves(fault, change->node))
+			continue;
+
+		double present = usual_level(node, pce_summarize(values, NULL, frame->nrows).mean);
+
+		return (Dosing){fault, pce_dose_giving(fault, change->node, present - node->calm), 1,
+						pce_dose_giving(fault, change->node, change->value - node->calm)};
+	}
+	return (Dosing){0};
+}
+
+/* Adds what a change of dose does to a node, to its level and to its squared margin. */
+static void
+apply_dosing(const PceSem *sem, const Dosing *dosing, int at, double *level, double *margins)
+{
 	double was_error;
 	double new_error;
-	double was = pce_dose_effect(fault, at, doses.high, &was_error);
-	double part = doses.high > 0 ? doses.mean / doses.high : 0; /* of the window that it covers */
-	double effect = pce_dose_effect(fault, at, change->value, &new_error);
+	double was = dosing->part * pce_dose_effect(dosing->fault, at, dosing->from, &was_error);
+	double effect = pce_dose_effect(dosing->fault, at, dosing->to, &new_error);
 
 	/* Taking a fault away cannot carry a KPI past its calm level. */
 	double excess = *level - sem->nodes[at].calm;
 
 	if (!isnan(excess))
-		was = pce_clamp(was * part, fmin(excess, 0), fmax(excess, 0));
+		was = pce_clamp(was, fmin(excess, 0), fmax(excess, 0));
 	*level += effect - was;
-	*margins += PCE_NORMAL_975 * PCE_NORMAL_975 * (pow(was_error * part, 2) + pow(new_error, 2));
+	*margins += PCE_NORMAL_975 * PCE_NORMAL_975 * (pow(was_error * dosing->part, 2) + pow(new_error, 2));
 }
 
 static void
@@ -143,21 +207,25 @@ conclude(const Run *run, int at, bool may_be_negative)
 	const PceSemNode *node = &scenario->sem->nodes[at];
 	PcePrediction *prediction = &run->predictions[at];
 	const double *shifts = &run->shifts[(size_t) at * PCE_REPLICATES];
-	double level = run->pinned[at] ? run->after[at] : run->levels[at] + shifts[0];
+	double level = run->levels[at] + shifts[0];
 	double margins = 0;
 
 	if (!scenario->quick && prediction->affected)
 		margins = pow(pce_jackknife(shifts, PCE_BLOCKS).high - shifts[0], 2);
-	for (int k = 0; k < scenario->nchanges && !run->pinned[at]; k++)
+	for (int k = 0; k < scenario->nchanges; k++)
 	{
-		const PceIntervention *change = &scenario->changes[k];
-		const PceSemNode *fault = &scenario->sem->nodes[change->node];
+		const Dosing *dosing = &run->dosings[k];
 
-		if (fault->role != PCE_ROLE_FAULT || node->role != PCE_ROLE_KPI)
+		if (scenario->changes[k].node == at)
+		{
+			level = scenario->changes[k].value;
+			prediction->affected = true;
+		}
+		if (dosing->fault == NULL || run->pinned[at] || node->role != PCE_ROLE_KPI)
 			continue;
-		apply_fault(run, change, at, &level, &margins);
-		prediction->affected |= pce_dose_moves(fault, at);
-		prediction->extrapolated |= run->predictions[change->node].extrapolated;
+		apply_dosing(scenario->sem, dosing, at, &level, &margins);
+		prediction->affected |= pce_dose_moves(dosing->fault, at);
+		prediction->extrapolated |= is_outside(dosing->fault, dosing->from) || is_outside(dosing->fault, dosing->to);
 	}
 
 	double least = node->low >= 0 && !may_be_negative ? fmin(0, run->levels[at]) : -INFINITY;
@@ -191,7 +259,8 @@ simulate(PceEnv *env, const PceScenario *scenario, int goal)
 	Run run = {
 		.scenario = scenario,
 		.predictions = pce_scratch(env, sem->nnodes, sizeof(PcePrediction)),
-		.pinned = pce_scratch(env, sem->nnodes, sizeof(bool)),
+		.dosings = pce_scratch(env, scenario->nchanges, sizeof(Dosing)),
+.pinned = pce_scratch(env, sem->nnodes, sizeof(bool)),
 		.needed = pce_scratch(env, sem->nnodes, sizeof(bool)),
 		.levels = pce_scratch(env, sem->nnodes, sizeof(double)),
 		.before = pce_scratch(env, sem->nnodes, sizeof(double)),
@@ -206,7 +275,9 @@ simulate(PceEnv *env, const PceScenario *scenario, int goal)
 	{
 		int node = scenario->changes[k].node;
 
-		run.pinned[node] = run.needed[node] = affected[node] = true;
+		run.dosings[k] = plan_dosing(scenario, &scenario->changes[k]);
+run.pinned[node] = run.needed[node] = true;
+affected[node] = run.dosings[k].fault == NULL;
 		may_be_negative |= scenario->changes[k].value < 0;
 	}
 	pce_sem_descend(sem, true, affected);
@@ -288,7 +359,7 @@ pce_solve(PceEnv *env, const PceSem *sem, const PceDataFrame *frame, int node, i
 		  double goal)
 {
 	const PceSemNode *lever = &sem->nodes[node];
-	Search search = {env, {sem, frame, 1, &search.change, true}, {node, 0}, target, goal};
+	Search search = {env, {sem, frame, 1, &search.change, true, true}, {node, 0}, target, goal};
 	double present = usual_level(lever, pce_sem_level(sem, frame, node));
 	double least = lever->low >= 0 ? fmin(0, present) : -INFINITY;
 	double most = lever->role == PCE_ROLE_FAULT ? 1 : INFINITY;

@@ -19,6 +19,9 @@ typedef struct PceScenario
 	int nchanges;
 	const PceIntervention *changes;
 	bool quick; /* from fewer rows, and without intervals */
+
+	/* A KPI that experiments aimed at does what the dose with that value did. */
+	bool by_doses;
 } PceScenario;
 
 /* A node's level in the frame, and what it would have been. */

@@ -12,6 +12,7 @@
 #include "store/baseline.h"
 
 #define LEAST_BASELINE_ROWS 3
+#define PRELUDE_WINDOWS 4
 #define MOST_POOLED_ROWS 10000 /* of each window */
 
 int
@@ -340,6 +341,31 @@ pool_windows(PceStudy *study)
 	return pooled;
 }
 
+/* The earlier half of the rows that lead up to the incident, if the baseline is not among them. */
+static PceDataFrame *
+prelude_of(const PceStudy *study, const PceSem *sem)
+{
+	const PceDataFrame *all = study->metrics->frame;
+	const PceDataFrame *baseline = study->baseline;
+	int end = pce_frame_locate(all, study->incident->ts[0]);
+	int first = Max(end - PRELUDE_WINDOWS * study->incident->nrows, 0);
+	int normal_first = pce_frame_locate(all, baseline->ts[0]);
+	int normal_end = normal_first + baseline->nrows;
+
+	if (normal_first < end && normal_end > first)
+	{
+		/* Rows that follow the baseline's after a long gap are apart from it all the same. */
+		double length = (double) baseline->ts[baseline->nrows - 1] - (double) baseline->ts[0];
+
+		if (normal_end >= end || (double) all->ts[normal_end] - (double) all->ts[normal_end - 1] <= length)
+			return NULL;
+		first = normal_end;
+	}
+	if (first >= end)
+		return NULL;
+	return pce_sem_align(study->env, sem, pce_frame_rows(study->env, all, first, (first + end + 1) / 2));
+}
+
 void
 pce_study_equations(PceStudy *study)
 {
@@ -367,6 +393,7 @@ pce_study_equations(PceStudy *study)
 			column >= 0 ? study->shifts[column] : (PceKpiShift){NAN, NAN, NAN, NAN, false};
 	}
 	fitted->shifts = shifts;
+	fitted->prelude = prelude_of(study, fitted->sem);
 	fitted->baseline = pce_sem_align(env, fitted->sem, study->baseline);
 	fitted->incident = pce_sem_align(env, fitted->sem, study->incident);
 	fitted->target = pce_sem_find(fitted->sem, study->target);

@@ -203,7 +203,7 @@ perfce_whatif(PG_FUNCTION_ARGS)
 	for (int i = 0; i < nchanges; i++)
 		changes[i].value /= pce_unit_factor(sem, setting.frame, changes[i].node);
 
-	PceScenario scenario = {sem, setting.frame, nchanges, changes, false};
+	PceScenario scenario = {sem, setting.frame, nchanges, changes, false, true};
 	PcePrediction *predictions = pce_simulate(study->env, &scenario);
 
 	PceRows rows;
@@ -259,7 +259,7 @@ perfce_solve(PG_FUNCTION_ARGS)
 	if (isnan(value))
 	{
 		PceIntervention calm = {node, sem->nodes[node].low};
-		PceScenario scenario = {sem, setting.frame, 1, &calm, true};
+		PceScenario scenario = {sem, setting.frame, 1, &calm, true, true};
 		PcePrediction lowest = pce_predict(study->env, &scenario, target);
 
 		ereport(NOTICE,
