@@ -83,7 +83,9 @@ pce_design_hinges(PceDesign *design, int input, int most)
 	int count;
 	double *sorted =
 		pce_sorted_sample(design->env, kpi->values, design->nrows, KNOT_SAMPLE, &count);
-	int margin = (int) fmax(5, count / (most >= LEAST_WITH_TAILS ? 200.0 : 50.0)); /* values that each segment must hold */
+	int margin = (int) fmax(
+		5,
+		count / (most >= LEAST_WITH_TAILS ? 200.0 : 50.0)); /* values that each segment must hold */
 	int added = 0;
 
 	if (count < 3 * margin)
@@ -95,7 +97,8 @@ pce_design_hinges(PceDesign *design, int input, int most)
 	for (int i = 1, start = 0; i <= most; i++)
 	{
 		/* Quantiles alone would all fall in the calm majority, even steps all in the tail. */
-		double fraction = most >= LEAST_WITH_TAILS ? (i - 0.9) / (most - 0.8) : (double) i / (most + 1);
+		double fraction =
+			most >= LEAST_WITH_TAILS ? (i - 0.9) / (most - 0.8) : (double) i / (most + 1);
 		double knot = (sorted[(int) (fraction * count)] + low + fraction * (high - low)) / 2;
 		int below = start;
 

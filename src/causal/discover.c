@@ -23,7 +23,7 @@
  * With enough rows every slight misfit of a linear model is significant, so an edge must also
  * explain this much of the variance that is left.
  */
-#define LEAST_EXPLAINED 0.0025
+#define LEAST_EXPLAINED 0.005
 
 /* What is left unexplained of a KPI that copies another, so that rounding decides nothing. */
 #define LEAST_VARIANCE 1e-6

@@ -11,7 +11,8 @@
 #define RECOVERY_US 2000000 /* after a fault, while its backlog drains */
 #define NEARBY_US 120000000 /* calm rows this close to a fault are its comparison */
 #define LEAST_ROWS 2
-#define CLEAR 3 /* standard errors */
+#define MEDIAN_ERROR 1.86 /* times the median absolute deviation, over the root of the rows */
+#define CLEAR 3			  /* standard errors */
 
 /* The bounds on the exponent of a power law that is carried beyond the doses seen. */
 #define FLATTEST 0.3
@@ -39,6 +40,12 @@ classify_rows(PceEnv *env, const PceSem *sem, const PceDataFrame *frame)
 		else if (last >= 0 && frame->ts[row] - frame->ts[last] <= RECOVERY_US)
 			faults[row] = MUDDLED;
 	}
+
+	/* A fault takes a moment to bite, so its first row is left out if enough remain. */
+	for (int row = frame->nrows - LEAST_ROWS - 2; row > 0; row--)
+		if (faults[row] >= 0 && faults[row - 1] != faults[row] &&
+			faults[row + LEAST_ROWS + 1] == faults[row])
+			faults[row] = MUDDLED;
 	return faults;
 }
 
@@ -91,6 +98,27 @@ calm_rows(PceEnv *env, const PceDataFrame *frame, const int *faults, int fault, 
 	return count;
 }
 
+/*
+ * The KPI that a fault aims at is what the dose sets, and is looked up by its exact value.  Its
+ * median is not diluted by the seconds in which the fault started and stopped.
+ */
+static void
+measure_aim(PceEnv *env, const double *column, double calm, const int *rows, int count,
+			double *effect, double *error)
+{
+	double *values = pce_scratch(env, count, sizeof(double));
+
+	for (int i = 0; i < count; i++)
+		values[i] = column[rows[i]];
+
+	double median = pce_quantile(env, values, count, 0.5);
+
+	for (int i = 0; i < count; i++)
+		values[i] = fabs(values[i] - median);
+	*effect = median - calm;
+	*error = MEDIAN_ERROR * pce_quantile(env, values, count, 0.5) / sqrt(count);
+}
+
 static void
 measure_fault(PceEnv *env, PceSem *sem, const PceDataFrame *frame, const int *faults, int at)
 {
@@ -124,7 +152,12 @@ measure_fault(PceEnv *env, PceSem *sem, const PceDataFrame *frame, const int *fa
 
 			if (dosed.count == 0 || calm[node].count == 0)
 				continue;
+			const PceTerm *edge = pce_sem_term(sem, at, node);
+
 			dose->effects[node] = dosed.mean - calm[node].mean;
+			if (edge && edge->origin == PCE_ORIGIN_GIVEN && !sem->nodes[node].pooled)
+				measure_aim(env, frame->columns[node], sem->nodes[node].calm, rows, count,
+							&dose->effects[node], &dosed.sd);
 			dose->errors[node] = hypot(dosed.sd, calm[node].sd);
 		}
 	}
@@ -176,6 +209,10 @@ pce_fit_doses(PceEnv *env, PceSem *sem, const PceDataFrame *frame)
 	int *rows = pce_scratch(env, frame->nrows, sizeof(int));
 	int ncalm = calm_rows(env, frame, faults, CALM, rows);
 
+	for (int at = 0; at < sem->nnodes && ncalm > 0 && (ncalm < frame->nrows || frame->exposure);
+		 at++)
+		sem->nodes[at].calm = level_over(env, sem, frame, at, rows, ncalm).mean;
+
 	for (int at = 0; at < sem->nnodes; at++)
 	{
 		PceSemNode *node = &sem->nodes[at];
@@ -183,8 +220,6 @@ pce_fit_doses(PceEnv *env, PceSem *sem, const PceDataFrame *frame)
 
 		if (node->role == PCE_ROLE_FAULT)
 			measure_fault(env, sem, frame, faults, at);
-		if (ncalm > 0 && (ncalm < frame->nrows || frame->exposure))
-			node->calm = level_over(env, sem, frame, at, rows, ncalm).mean;
 		for (int i = 0; i < node->nterms; i++)
 		{
 			PceTerm *term = &node->terms[i];
@@ -259,7 +294,8 @@ pce_dose_giving(const PceSemNode *fault, int node, double effect)
 	const PceDose *last = &fault->doses[fault->ndoses - 1];
 	double trend = last->effects[node] - first->effects[node];
 
-	if (!(fabs(effect) > first->errors[node] + 1e-9 * fabs(first->effects[node])))
+	if (!(fabs(effect) > fmin(CLEAR * first->errors[node], fabs(first->effects[node]) / 4) +
+							 1e-9 * fabs(first->effects[node])))
 		return 0;
 	for (const PceDose *low = first; low < last; low++)
 	{
@@ -273,6 +309,9 @@ pce_dose_giving(const PceSemNode *fault, int node, double effect)
 	const PceDose *nearest = beyond ? last : first;
 
 	if (trend == 0 || (!beyond && trend * first->effects[node] > 0))
-		return first->effects[node] != 0 ? fmax(first->intensity * effect / first->effects[node], 0) : 0;
-	return fmax(nearest->intensity + (effect - nearest->effects[node]) / trend * (last->intensity - first->intensity), 0);
+		return first->effects[node] != 0 ? fmax(first->intensity * effect / first->effects[node], 0)
+										 : 0;
+	return fmax(nearest->intensity + (effect - nearest->effects[node]) / trend *
+										 (last->intensity - first->intensity),
+				0);
 }

@@ -393,7 +393,8 @@ drop_idle_hinges(Equation *equation, Part *part, const PceMoments *left)
 	equation->columns[1] = 1;
 	for (int column = 2; column < y; column++)
 	{
-		if (!is_worth(equation, pce_regression_stake(fit, column, y), pce_regression_error(fit, y), 1))
+		if (!is_worth(equation, pce_regression_stake(fit, column, y), pce_regression_error(fit, y),
+					  1))
 		{
 			pce_regression_leave(fit, column);
 			continue;
@@ -439,12 +440,14 @@ refit_by_dml(Equation *equation, Part *part)
 	for (int replicate = 0; replicate < PCE_REPLICATES; replicate++)
 	{
 		pce_moments_replicate(left, replicate, equation->matrix);
-		pce_regression_load(equation->fit, equation->matrix, left->size, equation->columns, part->ncolumns + 2);
+		pce_regression_load(equation->fit, equation->matrix, left->size, equation->columns,
+							part->ncolumns + 2);
 		equation->signs[0] = 0;
 		to_segments(equation, part, 1);
 		pce_regression_signed(env, equation->fit, equation->signs);
 		for (int k = 0; k < part->ncolumns; k++)
-			part->slopes[replicate][k] = pce_regression_slope(equation->fit, k + 1, part->ncolumns + 1);
+			part->slopes[replicate][k] =
+				pce_regression_slope(equation->fit, k + 1, part->ncolumns + 1);
 	}
 	part->term->method = PCE_METHOD_DML;
 	pce_rewind(env, mark);

@@ -20,6 +20,9 @@
 #define OFF_PATH_KNOWN 0.02
 #define OFF_PATH_LEARNED 0.3
 
+/* A victim's surprise, against a suspect's own: being hit says less than spreading it. */
+#define VICTIM_WEIGHT 2
+
 #define CLEAR_SCORE 3 /* standard deviations */
 
 /* The part of its surprise that a KPI keeps if it had shifted well before the target did. */
@@ -92,16 +95,17 @@ static double
 freshness(const PceCase *incident, int node)
 {
 	const PceKpiShift *shift = &incident->shifts[node];
-	double earlier = incident->prelude ? pce_sem_level(incident->sem, incident->prelude, node) : NAN;
+	double earlier =
+		incident->prelude ? pce_sem_level(incident->sem, incident->prelude, node) : NAN;
 	double fresh = (shift->after - earlier) / (shift->after - shift->before);
 
 	return isnan(fresh) ? 1 : pce_clamp(fresh, 0, 1);
 }
 
 /*
- * Much drifts between a distant baseline and an incident.  What had already shifted while the target
- * was still normal is discounted.  A node without data is as surprising as its parents, so that blame
- * passes through it.
+ * Much drifts between a distant baseline and an incident.  What had already shifted while the
+ * target was still normal is discounted.  A node without data is as surprising as its parents, so
+ * that blame passes through it.
  */
 static void
 measure_surprises(Flow *flow)
@@ -126,7 +130,8 @@ measure_surprises(Flow *flow)
 		}
 		for (int i = 0; i < node->nterms; i++)
 			if (carries_blame(sem, at, &node->terms[i]))
-				flow->surprises[at] = fmax(flow->surprises[at], flow->surprises[node->terms[i].parent]);
+				flow->surprises[at] =
+					fmax(flow->surprises[at], flow->surprises[node->terms[i].parent]);
 	}
 }
 
@@ -165,7 +170,7 @@ divide(const Flow *flow, int at)
 		double claim = plausibility(flow, at, &node->terms[i]);
 
 		flow->shares[i] *= clarity;
- strongest = fmax(strongest, claim);
+		strongest = fmax(strongest, claim);
 		flow->claims[i] = claim * claim;
 		claimed += flow->claims[i];
 	}
@@ -187,7 +192,7 @@ static void
 blame_by_flow(PceEnv *env, const PceCase *incident, double *blames)
 {
 	const PceSem *sem = incident->sem;
-	double *arriving = pce_scratch(env, sem->nnodes, sizeof(double)); /* of the target's shift */
+	double *arriving = pce_scratch(env, sem->nnodes, sizeof(double));  /* of the target's shift */
 	double *explained = pce_scratch(env, sem->nnodes, sizeof(double)); /* of all others' surprise */
 	Flow flow = {incident, pce_scratch(env, sem->nnodes, sizeof(double)),
 				 pce_scratch(env, sem->nnodes, sizeof(double)),
@@ -208,17 +213,18 @@ blame_by_flow(PceEnv *env, const PceCase *incident, double *blames)
 		/* The target is no candidate, so all its blame moves on, however little is explained. */
 		double passed = at == incident->target ? 1 / fmax(1 - stays, 0.2) : 1;
 
-		double surprise = explained[at] + (isnan(incident->shifts[at].score) ? 0 : flow.surprises[at]);
+		double own = isnan(incident->shifts[at].score) ? 0 : flow.surprises[at];
+		double victim = at == incident->target ? 0 : VICTIM_WEIGHT;
 
 		for (int i = 0; i < node->nterms; i++)
 		{
 			arriving[node->terms[i].parent] += arriving[at] * flow.shares[i] * passed;
 			if (node->terms[i].origin != PCE_ORIGIN_LEARNED)
-	explained[node->terms[i].parent] += surprise * flow.shares[i];
+				explained[node->terms[i].parent] += (explained[at] + own * victim) * flow.shares[i];
 		}
 
 		/* A suspect that by known edges accounts for other shifts too is the simpler story. */
-		blames[at] = surprise * stays * (sqrt(arriving[at]) + off_path);
+		blames[at] = (own + explained[at]) * stays * (sqrt(arriving[at]) + off_path);
 		pce_tick(env);
 	}
 }

@@ -1,6 +1,10 @@
 /*
  * Matches by non-negative least squares.  Each cause's examples span a cone; the nearest cone names
  * the incident, and another joins it only if that explains much of what is left.
+ *
+ * Shifts add up and carry over between servers, so they decide whether anything matches.  Between
+ * causes that they fit about as well, the levels reached help to choose, once several examples of a
+ * cause show which levels are typical of it.
  */
 #include "causal/signature.h"
 
@@ -11,7 +15,8 @@
 #include "causal/linear.h"
 
 #define CLEAR_SHIFT 1.0 /* about two noise widths, once compressed */
-#define POOR_FIT 0.45
+#define POOR_FIT 0.35
+#define CONTENDER 0.5		/* of the best fit */
 #define LEAST_STRENGTH 0.25 /* of the examples' own; fainter is a coincidence */
 
 /* A further cause must explain this much of the whole, and of what was left. */
@@ -19,7 +24,8 @@
 #define LEAST_PART_OF_REST 0.5
 
 /* The variance of a KPI's shift among examples of one cause, until they show otherwise. */
-#define USUAL_VARIANCE 0.25
+#define USUAL_VARIANCE 0.05
+#define LEAST_CONTRAST 0.01 /* the variance between causes, likewise */
 
 typedef struct Matcher
 {
@@ -39,6 +45,7 @@ typedef struct NamedShift
 {
 	const char *kpi;
 	double shift;
+	double level;
 } NamedShift;
 
 static int
@@ -53,16 +60,18 @@ pce_signature(PceEnv *env, const char **kpis, const PceKpiShift *shifts, int nkp
 	PceBlock *mark = env->scratch;
 	NamedShift *named = pce_scratch(env, nkpis, sizeof(NamedShift));
 	PceSignature signature = {.kpis = pce_alloc(env, nkpis, sizeof(char *)),
-							  .shifts = pce_alloc(env, nkpis, sizeof(double))};
+							  .shifts = pce_alloc(env, nkpis, sizeof(double)),
+							  .levels = pce_alloc(env, nkpis, sizeof(double))};
 
 	for (int i = 0; i < nkpis; i++)
 		if (!isnan(shifts[i].robust))
-			named[signature.nkpis++] = (NamedShift){kpis[i], shifts[i].robust};
+			named[signature.nkpis++] = (NamedShift){kpis[i], shifts[i].robust, shifts[i].after};
 	qsort(named, signature.nkpis, sizeof(NamedShift), by_name);
 	for (int i = 0; i < signature.nkpis; i++)
 	{
 		signature.kpis[i] = named[i].kpi;
 		signature.shifts[i] = named[i].shift;
+		signature.levels[i] = named[i].level;
 	}
 	pce_rewind(env, mark);
 	return signature;
@@ -77,9 +86,13 @@ pce_signature_is_clear(const PceSignature *signature)
 	return false;
 }
 
-/* Lays an example out on the incident's KPIs; returns whether they have most of them in common. */
+/*
+ * Lays some values of an example out on the incident's KPIs, with "absent" for those that it lacks.
+ * Returns whether the two have most of its KPIs in common.
+ */
 static bool
-project(const PceSignature *incident, const PceSignature *example, double *vector)
+project(const PceSignature *incident, const PceSignature *example, const double *values,
+		double absent, double *vector)
 {
 	int shared = 0;
 
@@ -90,18 +103,21 @@ project(const PceSignature *incident, const PceSignature *example, double *vecto
 
 		bool found = k < example->nkpis && strcmp(example->kpis[k], incident->kpis[i]) == 0;
 
-		vector[i] = found ? example->shifts[k] : 0;
+		vector[i] = found && values ? values[k] : absent;
 		shared += found;
 	}
 	return 2 * shared > example->nkpis;
 }
 
-/* Discounts the KPIs on which examples of the same cause disagree. */
+/*
+ * Discounts the KPIs on which examples of the same cause disagree; with "contrast", also those on
+ * which the causes agree.
+ */
 static void
-weigh_kpis(Matcher *matcher)
+weigh_kpis(Matcher *matcher, bool contrast)
 {
 	int nkpis = matcher->nkpis;
-	double *sums = pce_scratch(matcher->env, matcher->count, sizeof(double));
+	double *means = pce_scratch(matcher->env, matcher->count, sizeof(double));
 	int *sizes = pce_scratch(matcher->env, matcher->count, sizeof(int));
 	int freedom = 0;
 
@@ -109,17 +125,23 @@ weigh_kpis(Matcher *matcher)
 		freedom += sizes[matcher->causes[i]]++ > 0;
 	for (int kpi = 0; kpi < nkpis; kpi++)
 	{
-		double squares = 0;
+		double within = 0;
 
-		memset(sums, 0, matcher->count * sizeof(double));
 		for (int i = 0; i < matcher->count; i++)
-			sums[matcher->causes[i]] += PCE_CELL(matcher->vectors, nkpis, i, kpi);
-		for (int i = 0; i < matcher->count; i++)
-			squares += pow(PCE_CELL(matcher->vectors, nkpis, i, kpi) -
-							   sums[matcher->causes[i]] / sizes[matcher->causes[i]],
-						   2);
+		{
+			int cause = matcher->causes[i];
 
-		double weight = 1 / sqrt(1 + squares / (freedom + 2) / USUAL_VARIANCE);
+			means[i] = i == cause ? 0 : NAN;
+			means[cause] += PCE_CELL(matcher->vectors, nkpis, i, kpi) / sizes[cause];
+		}
+		for (int i = 0; i < matcher->count; i++)
+			within +=
+				pow(PCE_CELL(matcher->vectors, nkpis, i, kpi) - means[matcher->causes[i]], 2) /
+				(freedom + 2);
+
+		double between = pow(pce_summarize(means, NULL, matcher->count).sd, 2) + LEAST_CONTRAST;
+		double weight =
+			(contrast ? between / (between + within) : 1) / sqrt(1 + within / USUAL_VARIANCE);
 
 		for (int i = 0; i <= matcher->count; i++)
 			PCE_CELL(matcher->vectors, nkpis, i, kpi) *= weight;
@@ -160,6 +182,7 @@ fit_causes(Matcher *matcher, const int *causes, int ncauses)
 			{
 				matcher->signs[count] = 1;
 				matcher->columns[count++] = i;
+				break;
 			}
 	matcher->columns[count] = matcher->count;
 	pce_regression_load(matcher->fit, matcher->products, matcher->count + 1, matcher->columns,
@@ -168,29 +191,96 @@ fit_causes(Matcher *matcher, const int *causes, int ncauses)
 	return 1 - pce_regression_error(matcher->fit, count) / matcher->fit->spread[count];
 }
 
-/* Chooses causes one at a time, and returns their number. */
-static int
-choose_causes(Matcher *matcher, int *chosen)
+/* The same examples, each with its levels after its shifts: in logarithms, about their mean. */
+static Matcher
+with_levels(const Matcher *matcher, const PceSignature *incident)
 {
-	double fit = 0;
-	int count = 0;
+	int nkpis = incident->nkpis;
+	Matcher wide = *matcher;
+	double *column = pce_scratch(wide.env, wide.count + 1, sizeof(double));
+
+	wide.nkpis = 2 * nkpis;
+	wide.vectors = pce_scratch(wide.env, (size_t) (wide.count + 1) * wide.nkpis, sizeof(double));
+	for (int i = 0; i <= wide.count; i++)
+	{
+		const PceSignature *one = i < wide.count ? wide.examples[i] : incident;
+
+		project(incident, one, one->shifts, 0, &PCE_CELL(wide.vectors, wide.nkpis, i, 0));
+		project(incident, one, one->levels, NAN, &PCE_CELL(wide.vectors, wide.nkpis, i, nkpis));
+	}
+	for (int kpi = nkpis; kpi < wide.nkpis; kpi++)
+	{
+		for (int i = 0; i <= wide.count; i++)
+			column[i] = log1p(fabs(PCE_CELL(wide.vectors, wide.nkpis, i, kpi)));
+
+		/* A level unlike any example's, as on another server, counts as the nearest one. */
+		PceSummary seen = pce_summarize(column, NULL, wide.count);
+
+		for (int i = 0; i <= wide.count; i++)
+			PCE_CELL(wide.vectors, wide.nkpis, i, kpi) =
+				isnan(column[i] + seen.mean)
+					? 0
+					: pce_clamp(column[i], seen.low, seen.high) - seen.mean;
+	}
+	weigh_kpis(&wide, true);
+	multiply_vectors(&wide);
+	return wide;
+}
+
+/* The likeliest single cause, and the best fit that any has. */
+static int
+first_cause(Matcher *matcher, const PceSignature *incident, double *best_fit)
+{
+	double *fits = pce_scratch(matcher->env, matcher->count, sizeof(double));
+	int ncauses = 0;
+	int best = 0;
+
+	for (int cause = 0; cause < matcher->count; cause++)
+	{
+		if (matcher->causes[cause] != cause)
+			continue;
+		ncauses++;
+		fits[cause] = fit_causes(matcher, &cause, 1);
+		best = fits[cause] > fits[best] ? cause : best;
+	}
+	*best_fit = fits[best];
+	if (ncauses == 1 || matcher->count < 2 * ncauses)
+		return best;
+
+	Matcher wide = with_levels(matcher, incident);
+	double best_wide_fit = 0;
+
+	for (int cause = 0; cause < matcher->count; cause++)
+	{
+		double fit =
+			fits[cause] > CONTENDER * fmax(*best_fit, 0) ? fit_causes(&wide, &cause, 1) : 0;
+
+		if (fit > best_wide_fit)
+		{
+			best_wide_fit = fit;
+			best = cause;
+		}
+	}
+	return best;
+}
+
+/* Adds causes to the first while each improves on the fit enough, and returns their number. */
+static int
+add_causes(Matcher *matcher, int *chosen, double fit)
+{
+	int count = 1;
 
 	while (count < PCE_MAX_MATCHES)
 	{
-		double best_fit = count > 0 ? fit + fmax(LEAST_GAIN, LEAST_PART_OF_REST * (1 - fit)) : 0;
+		double best_fit = fit + fmax(LEAST_GAIN, LEAST_PART_OF_REST * (1 - fit));
 		int best = -1;
 
 		for (int cause = 0; cause < matcher->count; cause++)
 		{
-			bool available = matcher->causes[cause] == cause;
-
-			for (int k = 0; k < count; k++)
-				available &= chosen[k] != cause;
-			if (!available)
-				continue;
 			chosen[count] = cause;
 
-			double with_it = fit_causes(matcher, chosen, count + 1);
+			double with_it =
+				matcher->causes[cause] == cause ? fit_causes(matcher, chosen, count + 1) : 0;
 
 			if (with_it > best_fit)
 			{
@@ -218,10 +308,11 @@ by_weight(const void *a, const void *b)
 }
 
 static PceMatches
-best_matches(Matcher *matcher)
+best_matches(Matcher *matcher, const PceSignature *seen)
 {
-	int chosen[PCE_MAX_MATCHES];
-	int count = choose_causes(matcher, chosen);
+	double single_fit;
+	int chosen[PCE_MAX_MATCHES] = {first_cause(matcher, seen, &single_fit)};
+	int count = add_causes(matcher, chosen, single_fit);
 	PceMatches result = {.fit = fmax(fit_causes(matcher, chosen, count), 0)};
 	int incident = matcher->fit->size - 1;
 	double strength = 0;
@@ -245,7 +336,7 @@ best_matches(Matcher *matcher)
 		strength += slope;
 		total += explained;
 	}
-	if (result.fit < POOR_FIT || strength < LEAST_STRENGTH)
+	if (fmax(result.fit, single_fit) < POOR_FIT || strength < LEAST_STRENGTH)
 		return result;
 	qsort(result.matches, count, sizeof(PceMatch), by_weight);
 	for (; result.count < count && result.matches[result.count].weight > 0; result.count++)
@@ -277,7 +368,8 @@ pce_match_signature(PceEnv *env, const PceSignature *incident, const PceSignatur
 		int first = 0;
 
 		pce_tick(env);
-		if (!project(incident, &known[i], &PCE_CELL(matcher.vectors, nkpis, matcher.count, 0)))
+		if (!project(incident, &known[i], known[i].shifts, 0,
+					 &PCE_CELL(matcher.vectors, nkpis, matcher.count, 0)))
 			continue;
 		matcher.examples[matcher.count] = &known[i];
 		while (strcmp(matcher.examples[first]->cause, known[i].cause) != 0)
@@ -288,9 +380,9 @@ pce_match_signature(PceEnv *env, const PceSignature *incident, const PceSignatur
 	{
 		memcpy(&PCE_CELL(matcher.vectors, nkpis, matcher.count, 0), incident->shifts,
 			   nkpis * sizeof(double));
-		weigh_kpis(&matcher);
+		weigh_kpis(&matcher, false);
 		multiply_vectors(&matcher);
-		result = best_matches(&matcher);
+		result = best_matches(&matcher, incident);
 	}
 	pce_rewind(env, mark);
 	return result;

@@ -16,6 +16,7 @@ typedef struct PceSignature
 	int nkpis;
 	const char **kpis; /* in strcmp() order */
 	double *shifts;	   /* robust ones */
+	double *levels;	   /* during the incident; may be NULL */
 } PceSignature;
 
 typedef struct PceMatch

@@ -29,7 +29,7 @@ typedef struct Run
 	const PceScenario *scenario;
 	PcePrediction *predictions;
 	Dosing *dosings; /* one for each change */
- bool *pinned;
+	bool *pinned;
 	bool *needed; /* read by an affected node */
 	double *levels;
 	double *before; /* one row */
@@ -125,10 +125,10 @@ run_rows(PceEnv *env, Run *run, int nreplicates)
 					isnan(frame->columns[at][row]) ? run->levels[at] : frame->columns[at][row];
 		for (int k = 0; k < scenario->nchanges; k++)
 			if (run->dosings[k].fault == NULL)
-{
-run->before[scenario->changes[k].node] += errors[k];
-run->after[scenario->changes[k].node] = scenario->changes[k].value;
-}
+			{
+				run->before[scenario->changes[k].node] += errors[k];
+				run->after[scenario->changes[k].node] = scenario->changes[k].value;
+			}
 		for (int replicate = 0; replicate < nreplicates; replicate++)
 			for (int at = 0; at < sem->nnodes; at++)
 			{
@@ -163,7 +163,8 @@ plan_dosing(const PceScenario *scenario, const PceIntervention *change)
 	{
 		PceSummary doses = pce_summarize(values, frame->exposure, frame->nrows);
 
-		return (Dosing){node, doses.high, doses.high > 0 ? doses.mean / doses.high : 0, change->value};
+		return (Dosing){node, doses.high, doses.high > 0 ? doses.mean / doses.high : 0,
+						change->value};
 	}
 
 	/* A wait is part of latency by definition, which no experiment improves on. */
@@ -197,7 +198,8 @@ apply_dosing(const PceSem *sem, const Dosing *dosing, int at, double *level, dou
 	if (!isnan(excess))
 		was = pce_clamp(was, fmin(excess, 0), fmax(excess, 0));
 	*level += effect - was;
-	*margins += PCE_NORMAL_975 * PCE_NORMAL_975 * (pow(was_error * dosing->part, 2) + pow(new_error, 2));
+	*margins +=
+		PCE_NORMAL_975 * PCE_NORMAL_975 * (pow(was_error * dosing->part, 2) + pow(new_error, 2));
 }
 
 static void
@@ -225,7 +227,8 @@ conclude(const Run *run, int at, bool may_be_negative)
 			continue;
 		apply_dosing(scenario->sem, dosing, at, &level, &margins);
 		prediction->affected |= pce_dose_moves(dosing->fault, at);
-		prediction->extrapolated |= is_outside(dosing->fault, dosing->from) || is_outside(dosing->fault, dosing->to);
+		prediction->extrapolated |=
+			is_outside(dosing->fault, dosing->from) || is_outside(dosing->fault, dosing->to);
 	}
 
 	double least = node->low >= 0 && !may_be_negative ? fmin(0, run->levels[at]) : -INFINITY;
@@ -260,7 +263,7 @@ simulate(PceEnv *env, const PceScenario *scenario, int goal)
 		.scenario = scenario,
 		.predictions = pce_scratch(env, sem->nnodes, sizeof(PcePrediction)),
 		.dosings = pce_scratch(env, scenario->nchanges, sizeof(Dosing)),
-.pinned = pce_scratch(env, sem->nnodes, sizeof(bool)),
+		.pinned = pce_scratch(env, sem->nnodes, sizeof(bool)),
 		.needed = pce_scratch(env, sem->nnodes, sizeof(bool)),
 		.levels = pce_scratch(env, sem->nnodes, sizeof(double)),
 		.before = pce_scratch(env, sem->nnodes, sizeof(double)),
@@ -276,8 +279,8 @@ simulate(PceEnv *env, const PceScenario *scenario, int goal)
 		int node = scenario->changes[k].node;
 
 		run.dosings[k] = plan_dosing(scenario, &scenario->changes[k]);
-run.pinned[node] = run.needed[node] = true;
-affected[node] = run.dosings[k].fault == NULL;
+		run.pinned[node] = run.needed[node] = true;
+		affected[node] = run.dosings[k].fault == NULL;
 		may_be_negative |= scenario->changes[k].value < 0;
 	}
 	pce_sem_descend(sem, true, affected);

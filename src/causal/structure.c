@@ -153,9 +153,13 @@ apply_known_edges(Builder *builder, const int *causes, const int *effects)
 	{
 		const PceKnownEdge *edge = &training->edges[i];
 
-		PCE_CELL(builder->known, builder->size, effects[i], causes[i]) =
-			KNOWN | (edge->origin == PCE_ORIGIN_BUILTIN ? BUILTIN : 0) | (edge->sign ? SIGNED : 0) |
-			(edge->sign < 0 ? NEGATIVE : 0) | (edge->summand ? SUMMAND : 0);
+		uint8_t *known = &PCE_CELL(builder->known, builder->size, effects[i], causes[i]);
+
+		/* A later edge overrides an earlier one, unless that is true by definition. */
+		if (!(*known & SUMMAND))
+			*known = KNOWN | (edge->origin == PCE_ORIGIN_BUILTIN ? BUILTIN : 0) |
+					 (edge->sign ? SIGNED : 0) | (edge->sign < 0 ? NEGATIVE : 0) |
+					 (edge->summand ? SUMMAND : 0);
 		if (edge->origin == PCE_ORIGIN_GIVEN && builder->nodes[causes[i]].role != PCE_ROLE_FAULT)
 			builder->nodes[causes[i]].in_graph = builder->nodes[effects[i]].in_graph = true;
 	}

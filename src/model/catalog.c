@@ -14,6 +14,8 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "model/arena.h"
+
 #define MOST_NAME_BYTES 200
 #define MOST_PARAMETERS 6
 
@@ -166,13 +168,17 @@ void
 pce_store_model(PceModel *model, bool activate)
 {
 	Parameters parameters = {0};
+	Jsonb *document = pce_model_to_json(model);
+
+	/* One that could not be read back, for an overflow say, must never become the active one. */
+	pce_model_from_json(pce_arena(), document);
 
 	add_text(&parameters, model->name);
 	add(&parameters, BOOLOID, BoolGetDatum(model->of_history), false);
 	add(&parameters, BOOLOID, BoolGetDatum(model->sem != NULL), false);
 	add(&parameters, BOOLOID, BoolGetDatum(activate), false);
 	add(&parameters, JSONBOID, JsonbPGetDatum(model->card), false);
-	add(&parameters, JSONBOID, JsonbPGetDatum(pce_model_to_json(model)), false);
+	add(&parameters, JSONBOID, JsonbPGetDatum(document), false);
 	run("INSERT INTO perfce_store.model (name, of_history, trained, activated_at, card, document) "
 		"VALUES ($1, $2, $3, CASE WHEN $4 THEN perfce_store.activation_time() END, $5, $6) "
 		"RETURNING version",

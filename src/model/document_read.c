@@ -227,6 +227,9 @@ read_signature(PceEnv *env, JsonbContainer *object)
 	PceKpiShift *shifts = pce_scratch(env, count, sizeof(PceKpiShift));
 	JsonbIterator *iterator = JsonbIteratorInit(members);
 	JsonbValue value;
+	JsonbContainer *levels = getKeyJsonValueFromContainer(object, "levels", 6, &value)
+								 ? as_object(value, "levels")
+								 : NULL;
 
 	JsonbIteratorNext(&iterator, &value, true);
 	for (int i = 0; i < count; i++)
@@ -235,9 +238,12 @@ read_signature(PceEnv *env, JsonbContainer *object)
 		kpis[i] = as_string(env, value, "shifts");
 		JsonbIteratorNext(&iterator, &value, true);
 		shifts[i].robust = as_number(value, "shifts");
+		shifts[i].after = levels ? get_number(levels, kpis[i]) : NAN;
 		require(fabs(shifts[i].robust) <= LARGEST_SHIFT, "shifts", "is out of range");
 	}
 	*signature = pce_signature(env, kpis, shifts, count);
+	if (levels == NULL)
+		signature->levels = NULL;
 	signature->cause = as_string(env, member(object, "cause"), "cause");
 	pce_rewind(env, mark);
 	pce_tick(env);

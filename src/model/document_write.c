@@ -135,6 +135,13 @@ put_signature(StringInfo out, const PceSignature *signature)
 	put_raw(out, "shifts", "{");
 	for (int i = 0; i < signature->nkpis; i++)
 		put_number(out, signature->kpis[i], signature->shifts[i]);
+	if (signature->levels)
+	{
+		appendStringInfoChar(out, '}');
+		put_raw(out, "levels", "{");
+		for (int i = 0; i < signature->nkpis; i++)
+			put_number(out, signature->kpis[i], signature->levels[i]);
+	}
 	appendStringInfoString(out, "}}");
 }
 

@@ -59,6 +59,23 @@ uses_instruments(const PceSem *sem, int cause)
 	return false;
 }
 
+/* Passive data cannot tell a mediator from a confounder that is joined to both ends. */
+static void
+report_mediators(const PceSem *sem, int cause, int effect)
+{
+	for (int at = cause + 1; at < effect && pce_sem_term(sem, cause, effect); at++)
+	{
+		const PceTerm *term = pce_sem_term(sem, cause, at);
+
+		if (term && term->origin == PCE_ORIGIN_LEARNED && pce_sem_term(sem, at, effect))
+			ereport(
+				WARNING,
+				errmsg("taking \"%s\" for a consequence of \"%s\", though it may be a common cause",
+					   sem->nodes[at].name, sem->nodes[cause].name),
+				errhint("If it is, pass it in \"controls\"."));
+	}
+}
+
 /* Reads the controls and instruments off the graph; returns false if there is no path at all. */
 static bool
 consult_graph(PceStudy *study, const PceSem *sem, Inquiry *inquiry)
@@ -80,6 +97,8 @@ consult_graph(PceStudy *study, const PceSem *sem, Inquiry *inquiry)
 		ereport(
 			WARNING, errmsg("an unobserved node causes both KPIs, so the estimate may be biased"),
 			errhint("An experiment aimed at \"%s\" would serve as an instrument.", inquiry->cause));
+	if (inquiry->instruments == NIL)
+		report_mediators(sem, cause, effect);
 	upstream[cause] = true;
 	pce_sem_ascend(sem, upstream);
 	return !upstream[effect];

@@ -24,6 +24,7 @@
 #include "model/cells.h"
 
 #define MOST_VALUES INT64CONST(150000000) /* a week of seconds at 248 KPIs */
+#define SURELY_TOO_MANY 3				  /* times that, by the planner's estimate */
 #define MOST_EDGES 50000
 #define MOST_NAME_BYTES 1000
 #define VALUES_PER_FETCH 20000
@@ -317,7 +318,16 @@ read_rows(Reader *reader, const char *query)
 	bool *nulls = palloc(sizeof(bool) * reader->ncolumns);
 	int64 nrows = 0;
 
-	/* The planner may be wrong, but counting is far quicker than reading. */
+	if (expected > (double) most_rows * SURELY_TOO_MANY)
+		ereport(
+			ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("%s seems to have more than " INT64_FORMAT " values", reader->relation,
+				   MOST_VALUES),
+			errdetail("The planner expects %.0f rows.", expected),
+			errhint(
+				"Choose a shorter window. If the estimate is wrong, copy the rows into a table."));
+
+	/* The planner may be somewhat wrong, but counting is far quicker than reading. */
 	if (expected > (double) most_rows)
 	{
 		SPI_execute(psprintf("SELECT FROM (%s) AS source OFFSET " INT64_FORMAT, query, most_rows),

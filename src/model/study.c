@@ -347,23 +347,18 @@ prelude_of(const PceStudy *study, const PceSem *sem)
 {
 	const PceDataFrame *all = study->metrics->frame;
 	const PceDataFrame *baseline = study->baseline;
-	int end = pce_frame_locate(all, study->incident->ts[0]);
-	int first = Max(end - PRELUDE_WINDOWS * study->incident->nrows, 0);
-	int normal_first = pce_frame_locate(all, baseline->ts[0]);
-	int normal_end = normal_first + baseline->nrows;
+	int64 start = study->incident->ts[0];
+	double length = (double) study->incident->ts[study->incident->nrows - 1] - (double) start;
+	int64 since = (int64) fmax((double) start - PRELUDE_WINDOWS * length, (double) MIN_TIMESTAMP);
+	int first = pce_frame_locate(all, since);
+	int end = pce_frame_locate(all, start);
 
-	if (normal_first < end && normal_end > first)
-	{
-		/* Rows that follow the baseline's after a long gap are apart from it all the same. */
-		double length = (double) baseline->ts[baseline->nrows - 1] - (double) baseline->ts[0];
-
-		if (normal_end >= end || (double) all->ts[normal_end] - (double) all->ts[normal_end - 1] <= length)
-			return NULL;
-		first = normal_end;
-	}
+	if (baseline->ts[0] < start && baseline->ts[baseline->nrows - 1] >= since)
+		return NULL;
 	if (first >= end)
 		return NULL;
-	return pce_sem_align(study->env, sem, pce_frame_rows(study->env, all, first, (first + end + 1) / 2));
+	return pce_sem_align(study->env, sem,
+						 pce_frame_rows(study->env, all, first, (first + end + 1) / 2));
 }
 
 void

@@ -188,7 +188,7 @@ why_worse(PceEnv *env, const PceModel *model, const PceModel *active)
 	if (active == NULL || active->sem == NULL)
 		return NULL;
 	if (active->of_history != model->of_history)
-		return "it was trained on another kind of data";
+		return model->of_history ? NULL : "the active one is of perfce's own history";
 
 	const char *lost = fault_missing(model->sem, active->sem);
 	double fit = pce_sem_fit(env, model->sem);

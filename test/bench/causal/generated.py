@@ -11,7 +11,7 @@ from bench.causal.scores import Edges, print_hits
 Columns = dict[str, list[float]]
 Weights = dict[tuple[str, str], float]
 
-SEEDS = 100
+SEEDS = 400
 ROWS = 2000
 EFFECT = 2.0
 
