@@ -15,7 +15,11 @@
 #include "causal/linear.h"
 
 #define MOST_FOUND 10 /* parents of one KPI, beside the required ones */
-#define MOST_ROUNDS 10
+#define MOST_ROUNDS 30
+#define PATIENCE 8	/* rounds without gain; fewer for many KPIs */
+#define EFFORT 2000 /* KPIs times rounds */
+#define TIE 1e-9
+#define LEANING 1e-6	   /* decides ties, and nothing else */
 #define MOST_PRODUCTS 1e10 /* multiplications spent on the correlation matrix */
 #define DOUBT 4			   /* a doubtful link's penalty, in ordinary penalties */
 
@@ -41,6 +45,13 @@ typedef struct State
 	Family *families;
 } State;
 
+typedef enum Exchange
+{
+	BARRED,
+	PASSED, /* no edge joined the two */
+	REWIRED
+} Exchange;
+
 typedef struct Searcher
 {
 	PceEnv *env;
@@ -49,6 +60,8 @@ typedef struct Searcher
 	int nrows;
 	double *correlations;
 	State now;
+	const double
+		*closeness; /* each KPI's correlation with the target, once ties are to be settled */
 
 	/* Working space of choose_parents(). */
 	int *chosen;
@@ -71,6 +84,8 @@ price(const Searcher *searcher, int cause, int effect)
 	double rows = fmax(searcher->nrows * searcher->search->independence[effect], 4);
 	double penalty = fmax((log(rows) + 4 * log(searcher->size)) / rows, LEAST_EXPLAINED);
 
+	if (searcher->closeness && fabs(searcher->closeness[cause]) > fabs(searcher->closeness[effect]))
+		penalty += LEANING;
 	return link_of(searcher, cause, effect) == PCE_LINK_DOUBTFUL ? DOUBT * penalty : penalty;
 }
 
@@ -231,7 +246,7 @@ choose_parents(Searcher *searcher, int place)
 }
 
 /* Exchanges the KPIs at a place and the next, if that is allowed, and adds up the change. */
-static bool
+static Exchange
 exchange(Searcher *searcher, int place, double *change)
 {
 	int *order = searcher->now.order;
@@ -241,7 +256,7 @@ exchange(Searcher *searcher, int place, double *change)
 
 	if (searcher->search->tiers[first] != searcher->search->tiers[second] ||
 		link_of(searcher, first, second) == PCE_LINK_REQUIRED)
-		return false;
+		return BARRED;
 	order[place] = second;
 	order[place + 1] = first;
 	for (int i = 0; i < family->nparents; i++)
@@ -249,9 +264,9 @@ exchange(Searcher *searcher, int place, double *change)
 		{
 			*change += choose_parents(searcher, place);
 			*change += choose_parents(searcher, place + 1);
-			break;
+			return REWIRED;
 		}
-	return true;
+	return PASSED;
 }
 
 static State
@@ -267,13 +282,17 @@ copy_state(State *to, const State *from, int size)
 	memcpy(to->families, from->families, size * sizeof(Family));
 }
 
-/* Moves a KPI to its best place; returns whether that raised the score. */
+/*
+ * Moves a KPI to its best place; returns whether that raised the score.  Reversing an edge often
+ * gives an equivalent graph, and taking some of those ties leads out of local optima.
+ */
 static bool
-slide(Searcher *searcher, int kpi, State *start, State *best)
+slide(Searcher *searcher, int kpi, uint64_t luck, State *start, State *best)
 {
 	int size = searcher->size;
 	int origin = 0;
 	double best_change = 0;
+	bool moved = false;
 
 	while (searcher->now.order[origin] != kpi)
 		origin++;
@@ -282,18 +301,26 @@ slide(Searcher *searcher, int kpi, State *start, State *best)
 	{
 		double change = 0;
 
-		for (int place = step < 0 ? origin - 1 : origin;
-			 place >= 0 && place < size - 1 && exchange(searcher, place, &change); place += step)
-			if (change > best_change + 1e-7)
+		for (int place = step < 0 ? origin - 1 : origin; place >= 0 && place < size - 1;
+			 place += step)
+		{
+			Exchange outcome = exchange(searcher, place, &change);
+
+			if (outcome == BARRED)
+				break;
+			if (outcome == REWIRED &&
+				change > best_change + (pce_scatter(luck + place) % 2 ? TIE : -TIE))
 			{
 				best_change = change;
+				moved = true;
 				copy_state(best, &searcher->now, size);
 			}
+		}
 		copy_state(&searcher->now, start, size);
 	}
-	if (best_change > 0)
+	if (moved)
 		copy_state(&searcher->now, best, size);
-	return best_change > 0;
+	return best_change > 100 * TIE;
 }
 
 static void
@@ -308,17 +335,20 @@ search_orders(Searcher *searcher)
 {
 	State start = new_state(searcher->env, searcher->size);
 	State best = new_state(searcher->env, searcher->size);
-	bool improved = true;
+	int size = searcher->size;
+	int rounds = (int) pce_clamp((double) EFFORT / size, 6, MOST_ROUNDS);
+	int patience = searcher->closeness ? 1 : (int) pce_clamp(EFFORT / 4.0 / size, 1, PATIENCE);
 
-	for (int round = 0; round < MOST_ROUNDS && improved; round++)
+	for (int round = 0, idle = 0; round < rounds && idle < patience; round++)
 	{
-		improved = false;
+		idle++;
 		choose_all_parents(searcher);
-		for (int kpi = 0; kpi < searcher->size; kpi++)
+		for (int kpi = 0; kpi < size; kpi++)
 		{
 			pce_stage(searcher->env, "searching for the graph",
-					  (round + (double) kpi / searcher->size) / MOST_ROUNDS);
-			improved |= slide(searcher, kpi, &start, &best);
+					  (round + (double) kpi / size) / rounds);
+			if (slide(searcher, kpi, pce_scatter((uint64_t) round * size + kpi), &start, &best))
+				idle = 0;
 		}
 	}
 }
@@ -429,6 +459,11 @@ pce_discover(PceEnv *env, const PceDataFrame *frame, PceSearch *search)
 
 	/* Equivalent graphs score alike only while all KPIs pay one price, so the order comes first. */
 	search_orders(&searcher);
+	if (search->target >= 0)
+	{
+		searcher.closeness = &PCE_CELL(searcher.correlations, size, search->target, 0);
+		search_orders(&searcher);
+	}
 	for (int kpi = 0; kpi < size; kpi++)
 		search->independence[kpi] = independence_of(&searcher, design, kpi);
 	choose_all_parents(&searcher);

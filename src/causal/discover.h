@@ -17,6 +17,7 @@ typedef enum PceLinkState
 
 typedef struct PceSearch
 {
+	int target;		  /* edges that the data cannot orient point towards it; or -1 */
 	const int *tiers; /* the order never mixes tiers */
 	uint8_t *links;	  /* a PceLinkState for each pair, at [effect * ncolumns + cause] */
 

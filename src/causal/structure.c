@@ -319,6 +319,7 @@ pce_build_structure(PceEnv *env, PceTraining *training, PceSem **sem, double **i
 	};
 
 	builder.search.tiers = builder.tiers;
+	builder.search.target = training->target;
 	describe_nodes(&builder);
 	apply_known_edges(&builder, causes, effects);
 

@@ -213,7 +213,7 @@ summarize(const PceModel *model, const Census *census, bool learned, const char 
 	StringInfo text = makeStringInfo();
 
 	if (learned)
-		appendStringInfo(text, "%d edges learned", census->learned);
+		appendStringInfo(text, "edges learned: %d", census->learned);
 	else
 		appendStringInfo(text, "too little history to learn edges, so the %s edges stand",
 						 model->of_history ? "built-in" : "given");
