@@ -1,0 +1,179 @@
+"""Models on live servers: our own history, limits, cancellation, dumps, pg_cron and CSV files."""
+
+import json
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg2
+import pytest
+
+from harness import REPOSITORY
+from harness.history import generate, hours_ago, plant
+
+SETTINGS = {"fsync": "off"}
+METRICS = """
+    SELECT setseed(0.1);
+    CREATE TABLE IF NOT EXISTS metrics AS
+    SELECT ts, cpu, 2 * cpu + random() AS latency
+    FROM (SELECT ts, random() + 5 * (ts > 250)::int AS cpu FROM generate_series(1, 300) ts) drawn
+"""
+TEACH = """
+    SELECT perfce_train('m', source => 'metrics');
+    SELECT perfce_label(%s, to_timestamp(%s), source => 'metrics', model => 'm')
+"""
+BIG = """
+    CREATE OR REPLACE VIEW big AS
+    SELECT generate_series(1, %s) AS ts, k AS kpi, random() AS value FROM generate_series(1, %s) k
+"""
+
+
+def test_trains_on_our_own_history(pg):
+    since = hours_ago(2)
+    plant(pg, "planted", generate(since, 150))
+    window = {"since": since}
+    summary = pg.value("SELECT summary FROM perfce_train('brief', %(since)s, "
+                       "%(since)s + interval '30 s', node => 'planted')", window)
+    assert "built-in edges stand" in summary
+    assert pg.value("SELECT rows FROM perfce_train('whole', node => 'planted')") == 150
+    assert pg.rows("SELECT weight, method FROM perfce_edges() "
+                   "WHERE (cause, effect) = ('wait_lock', 'latency')") == [(1, "identity")]
+
+    # Waits are modelled per statement, but asked about and shown in sessions.
+    rows = pg.dicts("SELECT * FROM perfce_whatif('{\"wait_none\": 0}', %(since)s, "
+                    "node => 'planted')", window)
+    recorded = pg.value("SELECT avg(value) FROM perfce_kpis(%(since)s, node => 'planted') "
+                        "WHERE kpi = 'wait_none'", window)
+    assert rows[0]["kpi"] == "latency" and rows[0]["predicted"] < rows[0]["observed"]
+    assert [row["observed"] for row in rows if row["kpi"] == "wait_none"] == [
+        pytest.approx(recorded)]
+
+
+def test_a_registered_fault_is_a_node_and_cannot_be_forgotten(pg):
+    pg.poll("SELECT count(DISTINCT ts) >= 8 FROM perfce_kpis()")
+    began = pg.value("SELECT now() - interval '3 s'")
+    pg.execute("SELECT perfce_chaos_record('cpu', %s, now(), 0.5); SELECT perfce_flush()", (began,))
+    assert pg.value("SELECT experiments FROM perfce_train('own')") == 1
+    assert pg.value("SELECT card -> 'faults' FROM perfce_models WHERE model = 'own'") == {
+        "cpu": [0.5]}
+    assert pg.rows("SELECT kpi, extrapolated FROM perfce_whatif('{\"cpu\": 1}') LIMIT 1") == [
+        ("latency", True)]
+    active, summary = pg.rows("SELECT active, summary FROM perfce_train('own', until => %s - "
+                              "interval '0.6 s')", (began,))[0]
+    assert not active and "fault:cpu" in summary
+
+
+def test_memory_is_bounded_by_thinning_or_refusal(pg):
+    small = "SET perfce.analysis_memory = '4MB';"
+    pg.execute(BIG, (30000, 20))
+    assert 1000 < pg.value(small + "SELECT rows FROM perfce_train('thin', source => 'big')") < 30000
+    pg.execute(BIG, (40, 1000))
+    with pytest.raises(psycopg2.errors.ConfigurationLimitExceeded, match="analysis_memory"):
+        pg.execute(small + "SELECT perfce_train('crowded', source => 'big')")
+    assert pg.value("SELECT kpis FROM perfce_train('crowded', source => 'big')") == 1000
+
+
+def test_cancelling_leaves_nothing_behind(pg):
+    pg.execute(BIG, (1000000, 100))
+    session = pg.connect()
+    cursor = session.cursor()
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(cursor.execute, "SELECT perfce_train('endless', source => 'big')")
+        pg.poll("SELECT now() - query_start > '4 s' FROM pg_stat_activity "
+                "WHERE pid = %s AND state = 'active'", (session.get_backend_pid(),))
+        session.cancel()
+        with pytest.raises(psycopg2.errors.QueryCanceled):
+            training.result(timeout=30)
+    assert any("still reading the source" in notice for notice in session.notices)
+    cursor.execute("SELECT name FROM pg_backend_memory_contexts "
+                   "WHERE name IN ('perfce analysis', 'perfce source rows') "
+                   "UNION ALL SELECT model FROM perfce_models WHERE model = 'endless'")
+    assert cursor.fetchall() == []
+
+
+def test_a_dump_restores_beside_other_models(pg):
+    for database, cause, onset in (("old", "first", 251), ("new", "second", 260)):
+        pg.execute(f"CREATE DATABASE {database}")
+        pg.execute("CREATE EXTENSION perfce;" + METRICS, dbname=database)
+        pg.execute(TEACH, (cause, onset), dbname=database)
+    dump = pg.run("pg_dump", "--exclude-table=metrics", "old").stdout
+    for _ in range(2):
+        pg.run("psql", "-Xq", "-v", "ON_ERROR_STOP=1", "new", input=dump)
+    assert pg.rows("SELECT version, labels FROM perfce_models", dbname="new") == [(1, 2), (2, 2)]
+    assert (pg.rows("SELECT * FROM perfce_edges('m@2')", dbname="new")
+            == pg.rows("SELECT * FROM perfce_edges('m')", dbname="old"))
+
+
+def mutate(rng, value):
+    """Replaces, drops or repeats one part of a JSON value."""
+    if not isinstance(value, (dict, list)) or not value or rng.random() < 0.1:
+        return rng.choice([None, -1, 0.5, 10**400, 2**31, "", "x", True, [], {}, [None], [[]]])
+    key = rng.choice(sorted(value) if isinstance(value, dict) else range(len(value)))
+    copy = value.copy()
+    if rng.random() < 0.1:
+        del copy[key]
+    elif rng.random() < 0.1 and isinstance(copy, list):
+        copy.append(copy[key])
+    else:
+        copy[key] = mutate(rng, copy[key])
+    return copy
+
+
+def test_a_damaged_file_is_refused_and_a_reformatted_one_is_not(pg):
+    pg.execute(METRICS)
+    pg.execute(TEACH, ("busy", 251))
+    file = pg.value("SELECT perfce_model_export('m')")
+    cursor = pg.connect().cursor()
+    cursor.execute("SELECT perfce_model_import(%s, 'indented')", (json.dumps(file, indent=2),))
+    rng = random.Random(1)
+    for _ in range(1000):
+        part = rng.choice(["model", "model", "model", "labels"])
+        damaged = {**file, part: mutate(rng, file[part])}
+        if damaged != file:
+            with pytest.raises(psycopg2.Error, match="model is damaged|format version"):
+                cursor.execute("SELECT perfce_model_import(%s)", (json.dumps(damaged),))
+
+
+def test_pg_cron_retrains(pg, make_cluster):
+    if not pg.value("SELECT true FROM pg_available_extensions WHERE name = 'pg_cron'"):
+        pytest.skip("pg_cron is not installed for this server")
+    cron = make_cluster({"shared_preload_libraries": "perfce,pg_cron",
+                         "cron.use_background_workers": "on"})
+    cron.execute("CREATE EXTENSION pg_cron")
+    cron.execute("SELECT perfce_schedule_training(model => 'it''s')")
+    cron.execute("SELECT perfce_schedule_training('* * * * *', 'it''s', '1 hour')")
+    assert cron.column("SELECT schedule FROM cron.job") == ["* * * * *"]
+    cron.poll("SELECT count(DISTINCT ts) >= 6 FROM perfce_kpis()")
+
+    # Waiting for the next minute is slow; this schedule runs the same job as the server starts.
+    cron.execute("SELECT perfce_flush(); SELECT perfce_schedule_training('@reboot', 'it''s')")
+    cron.restart()
+    cron.poll("SELECT active FROM perfce_models WHERE model = 'it''s'", timeout=90)
+    cron.execute("SELECT perfce_schedule_training(NULL, 'it''s')")
+    assert cron.value("SELECT count(*) FROM cron.job") == 0
+
+
+def convert_csv(tmp_path, content, *options):
+    (tmp_path / "export.csv").write_bytes(content)
+    return subprocess.run([sys.executable, REPOSITORY / "contrib/csv_to_long.py",
+                           tmp_path / "export.csv", *options], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("content, options", [
+    (b"ts,a b,host\n1700000000,1.5,db1\n1700000001,N/A,db1\n", ()),
+    (b"\xef\xbb\xbfReport\r\n\r\nTime; a b;\r\n2023-11-14T22:13:20Z; 1.5;\r\n;;\r\n", ()),
+    ('"ts"\t"a b"\n1700000000000\t1.5\n'.encode("utf-16"), ()),
+    (b"ts,kpi,value\n1700000000,a b,1.5\n", ()),
+    (b"ts;a b\n14.11.2023 22:13:20 +0000;1,5\n",
+     ("--decimal-comma", "--time-format", "%d.%m.%Y %H:%M:%S %z"))])
+def test_csv_as_people_save_it(tmp_path, content, options):
+    assert convert_csv(tmp_path, content, *options).stdout == "2023-11-14T22:13:20+00:00,a b,1.5\n"
+
+
+@pytest.mark.parametrize("content, complaint", [
+    (b"ts;a\n1700000000;1,5\n", "--decimal-comma"), (b"ts,a\n01/02/2024,1\n", "--time-format"),
+    (b"ts,a\n1700000000,1,5\n", "line 2 has 3 fields"), (b"a,b\n1,2\n", "no header")])
+def test_ambiguous_csv_is_refused(tmp_path, content, complaint):
+    result = convert_csv(tmp_path, content)
+    assert result.returncode == 1 and result.stdout == "" and complaint in result.stderr
