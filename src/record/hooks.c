@@ -82,6 +82,7 @@ on_analysis(ParseState *parse, Query *query, JumbleState *jumble)
 {
 	if (next_analysis)
 		next_analysis(parse, query, jumble);
+	pce_note_string_rules();
 	if (pce_my_backend == NULL || !at_top_level())
 		return;
 	pce_statement_progress();

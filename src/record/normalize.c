@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "parser/parser.h"
 #include "parser/scanner.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -45,6 +46,14 @@ typedef struct Tokens
 	int highest_parameter;
 	bool complete;
 } Tokens;
+
+static bool had_legacy_strings;
+
+void
+pce_note_string_rules(void)
+{
+	had_legacy_strings |= !standard_conforming_strings;
+}
 
 static bool
 append(Tokens *tokens, const char *text, int length)
@@ -127,7 +136,7 @@ lex(const char *sql, Tokens *tokens)
 			(clause == CLAUSE_VALUE && (token == TOKEN_NAME || token == TOKEN_UNICODE_NAME));
 
 		/* Under other rules this string may end elsewhere, and its rest would pass for names. */
-		if (tokens->foreign && literal && strchr(text, '\\') != NULL)
+		if ((tokens->foreign || had_legacy_strings) && literal && strstr(text, "\\'") != NULL)
 			return;
 		clause = next_clause(clause, token, text, tokens->foreign);
 		if (start < tokens->offset)
@@ -195,6 +204,7 @@ normalize(const char *sql, int length, bool foreign, int offset, char *normalize
 	int used = 0;
 	int done = 0;
 
+	pce_note_string_rules();
 	if (length <= 0)
 		length = (int) strnlen(sql, MAX_INPUT_BYTES + 1);
 	lex_quietly(sql, Min(length, MAX_INPUT_BYTES), &tokens);

@@ -23,6 +23,13 @@ extern void pce_normalize_foreign(const char *sql, int offset,
 								  char normalized[PCE_QUERY_TEXT_SIZE]);
 
 /*
+ * Call as each statement is analysed.  Once a session has had standard_conforming_strings off, its
+ * text may have been parsed under other rules than today's, and is cut at the first doubtful
+ * string.
+ */
+extern void pce_note_string_rules(void);
+
+/*
  * Copies text in this database's encoding as UTF-8, clipped at a character.  Bytes that cannot be
  * converted, as outside a transaction, become '?'.
  */

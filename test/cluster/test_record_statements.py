@@ -155,6 +155,9 @@ def test_no_literal_or_comment_is_recorded(history):
     with pytest.raises(psycopg2.errors.SyntaxError):
         session.run(f"ALTER ROLE clerk PASSWORD '{SECRET}")
 
+    history.session(options="-c standard_conforming_strings=off").run(
+        f"SET standard_conforming_strings = on; SELECT length('a\\' {SECRET} \\'')")
+
     # These wait before any hook sees them, so the sampler has only their raw, clipped text.
     session.run("BEGIN", "LOCK defaults")
     clipped = history.blocked(f"SELECT 1 FROM defaults WHERE word = '{SECRET * 300}'")
