@@ -39,7 +39,7 @@ picked = $(foreach name,$(basename $(notdir $(2))), \
 	$(if $(findstring $(T),$(name))$(if $(T),,all),$(BUILD)/$(1)/$(name)))
 
 RUN_TESTS = PG_CONFIG='$(PG_CONFIG)' $(PYTHON) scripts/run_tests.py $(if $(T),--only '$(T)') \
-	$(if $(PYTEST),--pytest='$(PYTEST)')
+	$(if $(PYTEST),--pytest='$(PYTEST)') $(if $(TEST_JOBS),--jobs $(TEST_JOBS))
 
 deps: ## Install the Debian packages that building and testing need
 	@PG_CONFIG='$(PG_CONFIG)' scripts/install-packages.sh build test

@@ -6,16 +6,22 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 
-from harness import REPOSITORY, Cluster, run  # noqa: E402
+from harness import REPOSITORY, Cluster, history, run, staged_install  # noqa: E402
 
 BUILD = REPOSITORY / "build"
+PYTEST_FOUND_NO_TESTS = 5
+# The longest files start first, so that the run does not end waiting for one of them.
+USUAL_SECONDS = {"diagnose": 150, "store_failures": 100, "chaos_watchdog": 60, "record_locks": 50,
+                 "record_server": 45, "chaos_leases": 40, "store_fleet": 40, "packages": 30}
 
 
 def picked(pattern: str, options: argparse.Namespace) -> list[Path]:
@@ -70,31 +76,49 @@ def regress(options: argparse.Namespace) -> Counter[str]:
     return counts
 
 
-def run_pytest(options: argparse.Namespace, markers: str) -> Counter[str]:
-    files = picked("test/cluster/test_*.py", options)
-    if not files:
-        return Counter()
-    report = BUILD / "pytest.xml"
-    report.unlink(missing_ok=True)
-    status = subprocess.call(
-        [sys.executable, "-m", "pytest", "--tb=short", f"--junitxml={report}", "-m", markers,
-         *shlex.split(options.pytest), *map(str, files)], cwd=REPOSITORY)
-    counts: Counter[str] = Counter()
-    for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
-        outcomes = {child.tag for child in case}
-        counts["failed" if outcomes & {"failure", "error"} else
-               "skipped" if "skipped" in outcomes else "passed"] += 1
-    if status != 0:
+def run_pytest(files: list[Path], markers: str, options: argparse.Namespace,
+               live: bool) -> Counter[str]:
+    """One pytest process. Unless it is `live`, only a summary or what went wrong is printed."""
+    with tempfile.TemporaryDirectory() as directory:
+        report = Path(directory) / "report.xml"
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", "--tb=short", f"--junitxml={report}", "-m", markers,
+             *shlex.split(options.pytest), *map(str, files)], cwd=REPOSITORY, text=True,
+            errors="replace", stdout=None if live else subprocess.PIPE, stderr=subprocess.STDOUT)
+        counts: Counter[str] = Counter()
+        for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
+            outcomes = {child.tag for child in case}
+            counts["failed" if outcomes & {"failure", "error"} else
+                   "skipped" if "skipped" in outcomes else "passed"] += 1
+    if done.returncode not in (0, PYTEST_FOUND_NO_TESTS):
         counts["failed"] = max(counts["failed"], 1)
+    if counts and not live:
+        lines = done.stdout.splitlines()
+        shown = lines if counts["failed"] else [line for line in lines if line.startswith("SKIP")]
+        print("\n".join([*shown, f"{files[0].stem}: {lines[-1].strip('= ')}"]))
     return counts
 
 
 def cluster(options: argparse.Namespace) -> Counter[str]:
-    return run_pytest(options, "not slow")
+    """These tests mostly wait, so files run side by side; then those marked `alone`, in turn."""
+    files = picked("test/cluster/test_*.py", options)
+    if len(files) < 2 or options.jobs == 1:
+        return run_pytest(files, "not slow", options, live=True) if files else Counter()
+
+    # Built now, so that no compiler disturbs a test and no two builds meet.
+    staged_install()
+    history.generator()
+    files.sort(key=lambda file: -USUAL_SECONDS.get(file.stem.removeprefix("test_"), 0))
+    with ThreadPoolExecutor(options.jobs) as pool:
+        counts = sum(pool.map(
+            lambda file: run_pytest([file], "not slow and not alone", options, live=False), files),
+            Counter[str]())
+    return counts + run_pytest(files, "alone and not slow", options, live=True)
 
 
 def slow(options: argparse.Namespace) -> Counter[str]:
-    return run_pytest(options, "slow")
+    files = picked("test/cluster/test_*.py", options)
+    return run_pytest(files, "slow", options, live=True) if files else Counter()
 
 
 def main() -> int:
@@ -103,6 +127,7 @@ def main() -> int:
     parser.add_argument("suites", nargs="+", choices=suites)
     parser.add_argument("--only", default="", help="part of the name of the test files to run")
     parser.add_argument("--pytest", default="", help="more options for pytest")
+    parser.add_argument("--jobs", type=int, default=4, help="cluster test files to run at once")
     options = parser.parse_args()
 
     total: Counter[str] = Counter()

@@ -94,9 +94,12 @@ def test_pg_upgrade_keeps_everything(make_cluster):
     upgraded = Cluster(same_node, extension=False, install=newest)
     newest.initdb(upgraded.data, "--data-checksums" if checksums else "--no-data-checksums")
     upgraded.write_settings()
-    run(as_server_user([newest.program("pg_upgrade"), "--no-sync", "--username=postgres",
-                        "-b", old.install.bindir, "-B", newest.bindir,
-                        "-d", old.data, "-D", upgraded.data]), cwd=upgraded.directory)
+    done = run(as_server_user([newest.program("pg_upgrade"), "--no-sync", "--username=postgres",
+                               "-b", old.install.bindir, "-B", newest.bindir, "-d", old.data,
+                               "-D", upgraded.data]), cwd=upgraded.directory, check=False)
+    for log in upgraded.data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
+        print(log.read_text()[-2000:])
+    assert done.returncode == 0, done.stdout
 
     with upgraded:
         assert belongings(upgraded) == before

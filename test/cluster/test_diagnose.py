@@ -38,9 +38,9 @@ def await_diagnosis(pg, answer, arguments=""):
 
 @pytest.mark.parametrize("name, settings", [
     ("migration_behind_report", {}),
-    ("busy_host", {}),
-    ("new_report", {"perfce.kernel_source": "proc"}),
-    ("burst_credits_gone", {}),
+    pytest.param("busy_host", {}, marks=pytest.mark.alone),
+    pytest.param("new_report", {"perfce.kernel_source": "proc"}, marks=pytest.mark.alone),
+    pytest.param("burst_credits_gone", {}, marks=pytest.mark.alone),
 ])
 def test_names_cause_and_culprit_untrained(name, settings):
     if reason := SCENARIOS[name].unavailable():

@@ -130,6 +130,7 @@ def test_backends_are_visited_singly_on_a_host_with_many_threads(pg):
                     "syscall ~ 'epoll' GROUP BY date_trunc('second', ts) ORDER BY 1 DESC", [pid])
 
 
+@pytest.mark.alone
 def test_a_busy_program_of_the_same_user_is_a_neighbour(pg, source):
     name = f"hog-{source}"
     with Background(as_server_user([program_named(pg, "sh", name), "-c",
@@ -139,6 +140,7 @@ def test_a_busy_program_of_the_same_user_is_a_neighbour(pg, source):
     assert sample["kernel_state"] in ("running", "runnable")
 
 
+@pytest.mark.alone
 def test_a_program_that_the_server_runs_is_a_neighbour(pg, source):
     name = f"packer-{source}"
     command = f"exec {program_named(pg, 'sh', name)} -c \"trap exit INT; while :; do :; done\""
@@ -148,6 +150,7 @@ def test_a_program_that_the_server_runs_is_a_neighbour(pg, source):
                 "WHERE kpi = 'cpu_neighbors' AND subject = %s", [name])
 
 
+@pytest.mark.alone
 def test_a_neighbours_memory_and_disk_writes_are_named(pg, source):
     if os.major(pg.directory.stat().st_dev) == 0:
         pytest.skip("the cluster's directory is on no block device")
@@ -163,6 +166,7 @@ def test_a_neighbours_memory_and_disk_writes_are_named(pg, source):
                     "WHERE kpi = %s AND subject = %s AND value > %s", [kpi, name, least])
 
 
+@pytest.mark.alone
 def test_short_lived_neighbours_are_sampled(pg):
     use_source(pg, "ebpf")
     brief = program_named(pg, "sh", "brief")
@@ -172,6 +176,7 @@ def test_short_lived_neighbours_are_sampled(pg):
                 "WHERE application = 'brief'")
 
 
+@pytest.mark.alone
 def test_a_storm_of_short_connections_is_the_servers_own_cpu(pg, source):
     def reaped_cpu_seconds():
         fields = Path(f"/proc/{pg.pid}/stat").read_text().rsplit(")", 1)[1].split()
@@ -210,6 +215,7 @@ def test_a_proc_of_another_namespace_is_not_believed(make_cluster):
 
 
 @pytest.mark.skipif(bool(Cgroup.unavailable()), reason=str(Cgroup.unavailable()))
+@pytest.mark.alone
 def test_cgroup_limits_set_while_running(make_cluster):
     cluster = make_cluster(cgroup=True)
     use_source(cluster, "ebpf")

@@ -19,6 +19,7 @@ from .process import (REPOSITORY, as_root, as_server_user, can_be_root, give_to_
 
 SELF_LOCATING_PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_upgrade")
 CONDA_PATH_BYTES = 250
+PRODUCTS = ("perfce.so", "perfce.control", "perfce--*.sql", "build/perfce-loader")
 
 
 def make(*arguments: str, checkout: Path = REPOSITORY) -> str:
@@ -104,6 +105,17 @@ class Install:
              f"LOADER_GROUP={server_user().pw_gid}", checkout=checkout)
         self.empower_loader()
 
+    def refresh_perfce(self) -> None:
+        """Installs only after a change, since other processes' servers may be running it."""
+        make("all", f"PG_CONFIG={self.pg_config}")
+        products = [file for pattern in PRODUCTS for file in sorted(REPOSITORY.glob(pattern))]
+        digest = hashlib.sha256(b"".join(map(Path.read_bytes, products))).hexdigest()
+        stamp = self.root / "installed"
+        state = f"{digest} {can_be_root()}"
+        if not stamp.exists() or stamp.read_text() != state:
+            self.install_perfce()
+            stamp.write_text(state)
+
     def empower_loader(self) -> None:
         """Does what a system-wide `make install` does for the loader, if we may."""
         if not self.loader.exists():
@@ -124,5 +136,5 @@ def staged_install(pg_config: Optional[str] = None) -> Install:
     with open(REPOSITORY / "build" / "stage.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         install.mirror_server()
-        install.install_perfce()
+        install.refresh_perfce()
     return install
