@@ -1,7 +1,6 @@
 """Whatever goes wrong, stored history stays whole, a gap shows as one, and recording resumes."""
 
 import contextlib
-import glob
 import os
 import secrets
 import signal
@@ -10,7 +9,7 @@ from datetime import timedelta
 
 import pytest
 
-from harness import Cgroup, as_root, can_be_root, run, wait_until
+from harness import REPOSITORY, Cgroup, as_root, can_be_root, run, wait_until
 from harness.process import as_server_user, give_to_server_user
 from storing import (NAP, await_writer, contents, flush, mark, marks, missing_seconds, status,
                      worker_pid)
@@ -228,26 +227,20 @@ def test_the_spool_keeps_to_its_size(make_cluster):
     assert marks(standby) == ["fits"]
 
 
-def test_clock_steps(make_cluster, monkeypatch):
-    libraries = glob.glob("/usr/lib/*/faketime/libfaketime.so.1")
-    if not libraries or os.environ.get("SERVER_WRAPPER"):
-        pytest.skip("needs libfaketime, as the server's first preloaded library")
-    cluster = make_cluster()
-    clock = cluster.directory / "clock"
+@pytest.mark.skipif("SERVER_WRAPPER" in os.environ, reason="the wrapper sets LD_PRELOAD itself")
+def test_clock_steps(cluster):
+    library, clock = cluster.directory / "shifted_clock.so", cluster.directory / "clock"
 
     def set_clock(offset):
-        (cluster.directory / "next").write_text(f"{offset:+}\n")
+        (cluster.directory / "next").write_text(str(offset))
         (cluster.directory / "next").replace(clock)
 
-    set_clock(0)
-    monkeypatch.setenv("SERVER_WRAPPER", f"env LD_PRELOAD={libraries[0]} NO_FAKE_STAT=1"
-                       f" FAKETIME_TIMESTAMP_FILE={clock} FAKETIME_NO_CACHE=1"
-                       " FAKETIME_DONT_FAKE_MONOTONIC=1")
+    run(["gcc", "-shared", "-fPIC", "-o", library, REPOSITORY / "test/cluster/shifted_clock.c"])
+    cluster.server_environment = {"LD_PRELOAD": str(library), "CLOCK_OFFSET_FILE": str(clock)}
     cluster.restart()
     start_napping(cluster)
     until = mark(cluster, "at first")
     before = contents(cluster, until)
-    flush(cluster)
 
     # A year ahead, which must expire nothing; then back to an hour before the start.
     for offset, label in ((365 * 86400, "ahead"), (-3600, "behind")):
@@ -268,9 +261,6 @@ def test_clock_steps(make_cluster, monkeypatch):
     assert cluster.value("SELECT count(*) - count(DISTINCT ts) FROM perfce_kpis('-infinity', 'infinity')"
                          " WHERE kpi = 'db_time'") == 0
     assert cluster.value("SELECT max(weight) FROM perfce_samples('-infinity', 'infinity')") < 60
-
-    # Only after a clean exit does libfaketime remove its shared memory.
-    cluster.stop()
 
 
 def test_there_is_no_writer_during_pg_upgrade(cluster):
