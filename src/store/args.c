@@ -3,6 +3,7 @@
  */
 #include "store/args.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type_d.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
@@ -195,7 +196,10 @@ check_times(const PceWindow *window, bool given)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the window starts in the future, at %s", show_time(window->since)),
 				errdetail_internal("%s", describe_history(window->node)));
-	if (given && any && window->until <= first)
+
+	/* Just after the clock was set back, the present too is before the history. */
+	if (given && any && window->until <= first &&
+		window->until < GetCurrentTransactionStartTimestamp())
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("the window ends at %s, before the history begins", show_time(window->until)),

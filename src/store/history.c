@@ -37,6 +37,24 @@ pce_history_is_here(void)
 	return get_database_oid(pce_database, true) == MyDatabaseId;
 }
 
+/*
+ * A standby cloned with its primary's perfce.node has the primary's frames in its tables, under its
+ * own name.  It cannot have written any since it started, nor beside frames that it holds itself.
+ */
+static void
+drop_primarys_frames(PceFrames *frames, size_t nown)
+{
+	TimestampTz own_since = PgStartTime;
+	size_t kept = nown;
+
+	for (size_t i = 0; i < nown; i++)
+		own_since = Min(own_since, frames->items[i].ts);
+	for (size_t i = nown; i < frames->count; i++)
+		if (frames->items[i].ts < own_since)
+			frames->items[kept++] = frames->items[i];
+	frames->count = kept;
+}
+
 /* In the order in which frames move, so that one on its way is found twice rather than never. */
 static void
 load_frames(const char *node, PceStream stream, TimestampTz since, TimestampTz until,
@@ -48,9 +66,14 @@ load_frames(const char *node, PceStream stream, TimestampTz since, TimestampTz u
 		pce_ring_load(stream, since, until, frames);
 		pce_spool_load(stream, since, until, frames);
 	}
+
+	size_t nown = frames->count;
+
 	pce_segments_load(pce_stream_tier(stream), node, stream, since, until, frames);
 	if (stream < PCE_NUM_RAW_STREAMS)
 		pce_segments_load(PCE_SEGMENTS_KEPT, node, stream, since, until, frames);
+	if (pce_is_this_node(node) && RecoveryInProgress())
+		drop_primarys_frames(frames, nown);
 }
 
 static PceExtent
@@ -167,6 +190,7 @@ pce_history_keep(const PceWindow *window)
 		AllocSetContextCreate(CurrentMemoryContext, "perfce keep", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	int64 room = pce_retention_room_to_keep();
+	bool fits = true;
 
 	/* Samples decode only from the start of their period; keep the KPIs of the same time. */
 	int64 unit = pce_streams[PCE_STREAM_BULK].period_us;
@@ -187,7 +211,8 @@ pce_history_keep(const PceWindow *window)
 			since = pce_floor_time(since, period);
 			load_frames(NULL, stream, since, since + period, &frames);
 			pce_frames_sort(&frames);
-			if (pce_frames_bytes(&frames) < room)
+			fits &= pce_frames_bytes(&frames) < room;
+			if (fits)
 				room -=
 					(int64) pce_segments_merge(PCE_SEGMENTS_KEPT, pce_node_name(), stream, &frames);
 			MemoryContextReset(scratch);
@@ -196,4 +221,7 @@ pce_history_keep(const PceWindow *window)
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	pce_retention_request(0);
+	if (!fits)
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("perfce.max_size leaves room to keep only the start of the window"));
 }

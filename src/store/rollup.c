@@ -12,6 +12,7 @@
 
 #include <math.h>
 
+#include "postmaster/interrupt.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -25,6 +26,9 @@
 #define MAX_OUTLIERS 10
 #define MAX_EVENTS 1000
 #define BLOCK_BYTES ((size_t) 1024 * 1024)
+
+/* Then the rest of the hour waits, so that flushes, shutdown and DROP DATABASE do not. */
+#define MAX_WORK_MS 1000
 
 /* The fields before the measures. */
 #define STATEMENT_KEY_SIZE offsetof(PceStatement, calls)
@@ -295,6 +299,7 @@ create_context(void)
 static void
 roll_minutes(const char *node, TimestampTz since, TimestampTz until)
 {
+	TimestampTz began = GetCurrentTimestamp();
 	MemoryContext minute_memory = create_context();
 	PceEncoder encoders[PCE_NUM_RAW_STREAMS];
 	PceFrames frames[PCE_NUM_RAW_STREAMS] = {0};
@@ -310,6 +315,9 @@ roll_minutes(const char *node, TimestampTz since, TimestampTz until)
 		const PceSlice *slice = roll_minute(node, ts);
 
 		MemoryContextSwitchTo(caller);
+		if (ShutdownRequestPending ||
+			TimestampDifferenceExceeds(began, GetCurrentTimestamp(), MAX_WORK_MS))
+			until = ts + USECS_PER_MINUTE;
 
 		/* The last minute is stored even if it is empty, to mark the progress. */
 		if (slice->covered > 0 || ts + USECS_PER_MINUTE == until)

@@ -137,6 +137,21 @@ put_storage(PceRows *rows)
 }
 
 static void
+put_shared_name(PceRows *rows)
+{
+	PceExtent replayed = PCE_NO_EXTENT;
+
+	if (RecoveryInProgress())
+		pce_segments_widen(PCE_SEGMENTS_RAW, pce_node_name(), PCE_STREAM_VITALS, PgStartTime,
+						   DT_NOEND, &replayed);
+	if (replayed.first != DT_NOEND)
+		put_item(
+			rows, "warning", "node",
+			"This standby has its primary's name, so after promotion their histories will mix. "
+			"Give it a perfce.node of its own.");
+}
+
+static void
 put_publications(PceRows *rows)
 {
 	Relation table = table_open(PublicationRelationId, AccessShareLock);
@@ -168,6 +183,7 @@ perfce_status(PG_FUNCTION_ARGS)
 	put_sampler(&rows);
 	put_writer(&rows);
 	put_storage(&rows);
+	put_shared_name(&rows);
 	put_publications(&rows);
 	return (Datum) 0;
 }

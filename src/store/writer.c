@@ -49,6 +49,7 @@
 #define MAX_RETENTION_INTERVAL 60
 #define MAX_RETRY_INTERVAL 10
 #define RECONNECT_INTERVAL 60
+#define LOG_AGAIN_INTERVAL 3600
 
 /* Sizes are measured again once this fraction of the cap has been written. */
 #define CHECKS_PER_CAP 64
@@ -84,6 +85,7 @@ typedef struct Writer
 	int64 clock_offset;	 /* from the monotonic clock to the time of day */
 	int64 clock_stepped; /* since this process began */
 	char logged[PCE_WRITER_DETAIL_SIZE];
+	int64 logged_at;
 } Writer;
 
 static int flush_interval_s = DEFAULT_FLUSH_INTERVAL_S;
@@ -372,6 +374,7 @@ static void
 flush_to_spool(Writer *writer)
 {
 	PceRingBatch batches[PCE_NUM_RAW_STREAMS];
+	const PceFrames *bulk = &batches[PCE_STREAM_BULK].frames;
 	int64 cap = (int64) spool_size_kb * 1024;
 	int64 bytes = 0;
 
@@ -390,6 +393,8 @@ flush_to_spool(Writer *writer)
 	}
 	for (PceStream stream = 0; stream < PCE_NUM_RAW_STREAMS && bytes <= writer->room; stream++)
 		pce_spool_append(stream, &batches[stream].frames);
+	for (size_t i = 0; bytes > writer->room && cap > 0 && i < bulk->count; i++)
+		pce_ring_count_lost((int) bulk->items[i].nsamples);
 	writer->room -= bytes;
 	finish_batches(writer, batches, PCE_WRITER_SPOOLING);
 }
@@ -524,10 +529,14 @@ recover_from_error(Writer *writer)
 	RESUME_INTERRUPTS();
 
 	report(PCE_WRITER_BLOCKED, error->message, 0);
-	if (strcmp(writer->logged, shared->status.detail) != 0)
+	if (strcmp(writer->logged, shared->status.detail) != 0 ||
+		writer->second - writer->logged_at >= LOG_AGAIN_INTERVAL)
+	{
 		ereport(LOG, errcode(error->sqlerrcode),
 				errmsg("perfce cannot store history, and will keep trying: %s", error->message));
-	strlcpy(writer->logged, shared->status.detail, sizeof(writer->logged));
+		strlcpy(writer->logged, shared->status.detail, sizeof(writer->logged));
+		writer->logged_at = writer->second;
+	}
 	writer->unsure = true;
 }
 

@@ -40,10 +40,9 @@ def contents(cluster: Cluster, until: datetime, node: Any = None, **connection: 
 
 
 def missing_seconds(cluster: Cluster, since: datetime, until: datetime, node: Any = None) -> int:
-    """Seconds without KPIs, apart from those of a slice that a stalled sampler made longer."""
-    weight = cluster.value("SELECT count(*) FROM perfce_kpis(%s, %s, %s) WHERE kpi = 'db_time'",
+    slices = cluster.value("SELECT count(*) FROM perfce_kpis(%s, %s, %s) WHERE kpi = 'db_time'",
                            [since, until, node])
-    return int((until - since).total_seconds()) - int(weight)
+    return int((until - since).total_seconds()) - int(slices)
 
 
 def marks(cluster: Cluster, node: Any = None, **connection: str) -> list[str]:

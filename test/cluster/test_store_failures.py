@@ -106,8 +106,9 @@ def small_disk():
     with contextlib.ExitStack() as mounts:
         def mount(directory):
             directory.mkdir()
-            if run(as_root(["mount", "-t", "tmpfs", "-o", f"size=24m,uid={directory.parent.stat().st_uid}",
-                            "perfce-test", directory]), check=False).returncode != 0:
+            options = f"size=24m,uid={directory.parent.stat().st_uid}"
+            if run(as_root(["mount", "-t", "tmpfs", "-o", options, "perfce-test", directory]),
+                   check=False).returncode != 0:
                 pytest.skip("a tmpfs cannot be mounted here")
             mounts.callback(run, as_root(["umount", "--lazy", directory]))
             return directory
@@ -213,8 +214,13 @@ def test_a_standby_keeps_its_own_history_through_restart_and_promotion(make_clus
     assert marks(standby) == ["on the standby", "restarted", "promoted"]
 
 
-def test_the_spool_keeps_to_its_size(make_cluster):
-    standby = make_cluster().standby({"perfce.spool_size": "64kB"})
+def test_a_standby_with_a_cloned_name_and_a_small_or_failing_spool(make_cluster):
+    # A clone with its primary's name, which must answer for itself even after that has restarted.
+    primary = make_cluster({"perfce.node": "twin"})
+    standby = primary.standby({"perfce.spool_size": "64kB"})
+    primary.restart()
+    mark(primary, "on the primary")
+    wait_until(lambda: status(standby, "warning") == "node")
     spool = standby.data / "perfce_spool"
     flush(standby)
     stale = spool / "0123456789abcdef_1_851472000"
@@ -224,7 +230,17 @@ def test_the_spool_keeps_to_its_size(make_cluster):
     mark(standby, "fits")
     assert not stale.exists()
     assert 0 < int(status(standby, "spool_bytes")) <= 64 * 1024
-    assert marks(standby) == ["fits"]
+
+    spool.chmod(0o100)
+    standby.reload()
+    wait_until(lambda: CANNOT_STORE in standby.log())
+    spool.chmod(0o700)
+    mark(standby, "resumed")
+    assert marks(standby) == ["fits", "resumed"]
+
+    standby.reload({"perfce.spool_size": "1kB"})
+    standby.pgbench("-c", "40", script="SELECT pg_sleep(10)")
+    wait_until(lambda: int(status(standby, "samples_lost")))
 
 
 @pytest.mark.skipif("SERVER_WRAPPER" in os.environ, reason="the wrapper sets LD_PRELOAD itself")
@@ -246,7 +262,7 @@ def test_clock_steps(cluster):
     for offset, label in ((365 * 86400, "ahead"), (-3600, "behind")):
         set_clock(offset)
         start_napping(cluster)
-        cluster.reload()
+        cluster.execute("SELECT pg_reload_conf()")
         mark(cluster, label)
     cluster.restart()
     assert marks(cluster) == ["behind", "at first", "ahead"]
@@ -258,8 +274,8 @@ def test_clock_steps(cluster):
     set_clock(int((until - timedelta(seconds=2)).timestamp() - time.time()))
     cluster.poll("SELECT now() > %s", [until])
     flush(cluster)
-    assert cluster.value("SELECT count(*) - count(DISTINCT ts) FROM perfce_kpis('-infinity', 'infinity')"
-                         " WHERE kpi = 'db_time'") == 0
+    assert cluster.value("SELECT count(*) - count(DISTINCT ts)"
+                         " FROM perfce_kpis('-infinity', 'infinity') WHERE kpi = 'db_time'") == 0
     assert cluster.value("SELECT max(weight) FROM perfce_samples('-infinity', 'infinity')") < 60
 
 
@@ -295,5 +311,6 @@ def test_no_sample_is_lost_with_200_waiting_and_the_disk_stalled(make_cluster):
     assert status(cluster, "samples_lost") == "0"
 
     cluster.restart()
-    assert cluster.value("SELECT sum(weight) FROM perfce_samples(%s, %s, '{\"wait_type\": \"Lock\"}')",
-                         [since, since + timedelta(seconds=30)]) == pytest.approx(200 * 30, rel=0.02)
+    waited = cluster.value("SELECT sum(weight) FROM perfce_samples(%s, %s)"
+                           " WHERE wait_type = 'Lock'", [since, since + timedelta(seconds=30)])
+    assert waited == pytest.approx(200 * 30, rel=0.02)

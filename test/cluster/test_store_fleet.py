@@ -7,7 +7,7 @@ import pytest
 
 from harness import Cluster, staged_install, wait_until
 from harness.history import generate, hours_ago, plant
-from storing import NAP, contents, mark, marks
+from storing import NAP, contents, flush, mark, marks
 
 
 def has_extension(name):
@@ -29,8 +29,9 @@ def add_server(central, name, node, dbname="postgres"):
 @pytest.fixture(scope="module")
 def fleet():
     libraries = "perfce,pg_cron" if has_extension("pg_cron") else "perfce"
-    with Cluster({"perfce.node": "primary", "perfce.enabled": "off"}) as primary, Cluster(
-            {"shared_preload_libraries": libraries, "cron.use_background_workers": "on"}) as central:
+    settings = {"shared_preload_libraries": libraries, "cron.use_background_workers": "on"}
+    with Cluster({"perfce.node": "primary", "perfce.enabled": "off"}) as primary, \
+            Cluster(settings) as central:
         plant(primary, "primary", generate(hours_ago(2) + timedelta(minutes=50), 900))
         primary.reload({"perfce.enabled": "on"})
         primary.execute("CREATE ROLE watcher LOGIN IN ROLE pg_monitor")
@@ -64,6 +65,8 @@ def test_collecting_resumes_without_gaps_or_duplicates(fleet):
             for cluster in fleet:
                 cluster.restart()
     assert marks(central) == []
+    flush(central)
+    assert central.rows("SELECT detail FROM perfce_events() WHERE detail ~ 'FOREIGN TABLE'") == []
 
 
 def test_nothing_new_stores_nothing(fleet):
@@ -85,6 +88,9 @@ def test_experiments_come_along_once_and_the_node_can_be_analysed(fleet):
     diagnose = "SELECT cause FROM perfce_diagnose(%s, %s, node => 'primary')"
     window = [start + timedelta(minutes=3), start + timedelta(minutes=4)]
     assert central.column(diagnose, window) == primary.column(diagnose, window) == ["healthy"]
+    assert central.rows("SELECT rows > 0, experiments FROM perfce_train('db1', %s, %s,"
+                        " node => 'primary')", [start - timedelta(minutes=5), window[1]]) \
+        == [(True, 1)]
 
 
 def test_mistakes_are_explained(fleet):

@@ -25,10 +25,12 @@ def test_a_window_has_each_of_its_seconds_once(pg, first, last):
     window = [START + first * SECOND, START + last * SECOND]
     assert pg.column("SELECT ts FROM perfce_kpis(%s, %s, 'made') WHERE kpi = 'db_time'", window) \
         == [START + second * SECOND for second in range(first, last)]
-    assert pg.rows("SELECT count(*), round(sum(weight)) FROM perfce_samples(%s, %s, node => 'made')",
-                   window) == [(30 * (last - first), 3 * (last - first))]
+    assert pg.rows("SELECT count(*), round(sum(weight))"
+                   " FROM perfce_samples(%s, %s, node => 'made')", window) \
+        == [(30 * (last - first), 3 * (last - first))]
     assert pg.value("SELECT sum(calls) FROM perfce_statements(%s, %s, node => 'made')", window) \
-        == pg.value("SELECT sum(value) FROM perfce_kpis(%s, %s, 'made') WHERE kpi = 'calls'", window)
+        == pg.value("SELECT sum(value) FROM perfce_kpis(%s, %s, 'made') WHERE kpi = 'calls'",
+                    window)
 
 
 def test_since_may_be_a_time_an_interval_or_text(pg):
@@ -58,12 +60,13 @@ def test_an_event_is_found_while_it_lasts(pg):
     began, ended = START + 25 * SECOND, START + 30 * SECOND + timedelta(microseconds=77)
     query = "SELECT ts, ended, kind FROM perfce_events(%s, %s, 'made')"
     assert pg.rows(query, [began + SECOND, began + 2 * SECOND]) == [(began, ended, "checkpoint")]
-    assert pg.rows(query, [START, began]) == pg.rows(query, [ended + SECOND, ended + 9 * SECOND]) == []
+    assert pg.rows(query, [START, began]) == []
+    assert pg.rows(query, [ended + SECOND, ended + 9 * SECOND]) == []
 
 
 def test_a_gap_has_no_rows_however_long(pg, made):
     plant(pg, "gappy", [*shifted(made, timedelta(days=-9000)), *made])
-    assert pg.value("SELECT count(*) FROM perfce_samples('-infinity', 'infinity', node => 'gappy')") \
+    assert pg.value("SELECT count(*) FROM perfce_samples('-infinity', node => 'gappy')") \
         == 2 * 660 * 30
 
 

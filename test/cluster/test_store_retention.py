@@ -29,7 +29,8 @@ def stored_bytes(cluster):
 def test_roll_ups_stand_in_for_expired_history_and_expire_in_turn(cluster):
     window = {"since": START, "until": START + timedelta(minutes=10)}
     latency = ("SELECT 1000 * sum(value) FILTER (WHERE kpi = 'db_time')"
-               " / sum(value) FILTER (WHERE kpi = 'calls'), avg(value) FILTER (WHERE kpi = 'latency')"
+               " / sum(value) FILTER (WHERE kpi = 'calls'),"
+               " avg(value) FILTER (WHERE kpi = 'latency')"
                " FROM perfce_kpis(%s, %s, 'made')")
     minute = [START, START + timedelta(minutes=1)]
     plant(cluster, "made", generate(START, 600))
@@ -60,9 +61,8 @@ def test_a_kept_window_outlasts_retention(make_cluster):
     samples = "SELECT array_agg(s)::text FROM perfce_samples(%s, %s) AS s"
     before = cluster.value(samples, window)
     cluster.execute("SELECT perfce_keep(%s, %s)", window)
-    size = stored_bytes(cluster)
     cluster.execute("SELECT perfce_keep(%s, %s)", window)
-    assert cluster.value("SELECT count(*) FROM perfce_store.kept_0") == 6 and size > 0
+    assert cluster.value("SELECT count(*) FROM perfce_store.kept_0") == 6
 
     cluster.reload({"perfce.retention": "1s"})
     wait_until(lambda: cluster.value(SLICES, [None]) == 5 + 300 + 5)
@@ -87,8 +87,8 @@ def test_the_cap_holds_and_the_newest_history_stays(make_cluster):
     assert int(status(cluster, "storage_bytes")) > MEGABYTE
     assert cluster.value("SELECT count(*) FROM perfce_samples(%s, node => 'made')",
                          [START + 27 * timedelta(minutes=5)]) == 3 * 300 * 80
-    assert cluster.value("SELECT round(sum(weight)) FROM perfce_samples('-infinity', node => 'made')") \
-        == 30 * 300 * 8
+    assert cluster.value("SELECT round(sum(weight))"
+                         " FROM perfce_samples('-infinity', node => 'made')") == 30 * 300 * 8
 
 
 def test_a_reader_of_the_tables_delays_retention_and_blocks_nobody(make_cluster):

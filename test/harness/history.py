@@ -72,7 +72,7 @@ def _varint_bytes(value: int) -> bytes:
 
 
 def shifted(spans: Iterable[Span], by: timedelta) -> Iterator[Span]:
-    """The same history at another time: a multiple of 5 minutes away, or of an hour for roll-ups."""
+    """The same history a multiple of 5 minutes away; for roll-ups, of an hour."""
     for stream, frames in spans:
         pieces = []
         copied = at = 0

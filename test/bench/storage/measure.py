@@ -16,7 +16,7 @@ SECONDS = int(os.environ.get("BENCH_SECONDS", 600))
 MEGABYTE = 1024 * 1024
 STORED = "SELECT value::bigint FROM perfce_status() WHERE item = 'storage_bytes'"
 
-# The constant in an identifier makes each a query of its own, and the sleep keeps sessions active.
+# Each table makes a query of its own, and the sleep keeps sessions active.
 DISTINCT_QUERIES = r"""
 \set table random(1, 500)
 \set id random(1, 100)
@@ -108,6 +108,9 @@ def week() -> None:
         show("Made-up history, 8 sessions, all 500 queries each second: disk a day",
              f"{24 * cluster.value(STORED) / MEGABYTE:.0f} MB")
         read_ten_minutes("an hour")
+
+        # The other hours have as many rows, but smaller ones.
+        hour = generate(start, 3600)
         for hours in range(1, 7 * 24):
             plant(cluster, "made", shifted(hour, timedelta(hours=-hours)))
         cluster.execute("CHECKPOINT")
