@@ -88,9 +88,12 @@ def test_pg_upgrade_keeps_everything(make_cluster):
     old.execute("SELECT perfce_mark('before'), perfce_flush()")
     before = belongings(old)
     checksums = old.value("SHOW data_checksums") == "on"
+    newest = staged_install(pg_config)
+    if b"pg_attver" not in newest.program("postgres").read_bytes():
+        # PostgreSQL 15.20 puts this option on every column of every table, and 18.6 rejects it.
+        old.execute("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions[1] ~ 'pg_attver'")
     old.stop()
 
-    newest = staged_install(pg_config)
     upgraded = Cluster(same_node, extension=False, install=newest)
     newest.initdb(upgraded.data, "--data-checksums" if checksums else "--no-data-checksums")
     upgraded.write_settings()
@@ -98,7 +101,7 @@ def test_pg_upgrade_keeps_everything(make_cluster):
                                "-b", old.install.bindir, "-B", newest.bindir, "-d", old.data,
                                "-D", upgraded.data]), cwd=upgraded.directory, check=False)
     for log in upgraded.data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
-        print(log.read_text()[-2000:])
+        print(log.read_text()[-6000:])
     assert done.returncode == 0, done.stdout
 
     with upgraded:
