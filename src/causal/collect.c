@@ -338,7 +338,8 @@ pce_is_counter(const PceDataFrame *frame, int column)
 		return false;
 	if (is_named_as_counter(frame->names[column]))
 		return rises >= 3;
-	return rises >= 10 && rises >= steps / 3;
+	/* One that counts trouble stands still for most of the time. */
+	return rises >= 10 && (rises >= steps / 3 || (rises >= 20 && resets == 0));
 }
 
 void

@@ -12,6 +12,19 @@
 #define LEAST_CHANGE 0.02
 #define LEAST_ERRORS 6
 
+/* Such a shift, as a part of the level, outweighs the wildest values on either side. */
+#define CLEAR_CHANGE 0.5
+#define WILD_PART 0.01
+
+/* Whether a level is further from the usual one than all but the wildest values are from each
+ * other. */
+static bool
+is_far_out(PceEnv *env, const double *values, int nrows, double change)
+{
+	return fabs(change) > pce_quantile(env, values, nrows, 1 - WILD_PART) -
+							  pce_quantile(env, values, nrows, WILD_PART);
+}
+
 static PceKpiShift
 measure(PceEnv *env, const PceDataFrame *baseline, const PceDataFrame *incident, int column)
 {
@@ -42,6 +55,11 @@ measure(PceEnv *env, const PceDataFrame *baseline, const PceDataFrame *incident,
 	shift.score = noise > 0 ? change / noise : 0;
 	shift.moved = fabs(change) > LEAST_CHANGE * fabs(shift.before) &&
 				  fabs(shift.score) > fmax(1.5, LEAST_ERRORS / sqrt(fmin(now.count, normal.count)));
+
+	/* A few wild values in a long baseline must not hide a lasting shift. */
+	if (!shift.moved && normal.count * WILD_PART >= 1 && now.count >= LEAST_ROWS &&
+		fabs(median - normal_median) > CLEAR_CHANGE * fabs(normal_median))
+		shift.moved = is_far_out(env, before, baseline->nrows, median - normal_median);
 	return shift;
 }
 
@@ -58,6 +76,7 @@ pce_shifts(PceEnv *env, const PceDataFrame *baseline, const PceDataFrame *incide
 typedef struct Scan
 {
 	int nrows;
+	bool rising;  /* only a stretch above the rest counts, and it may then start at the first row */
 	double *sums; /* of the deviations from the mean, before each row */
 	double best;
 	int first;
@@ -68,13 +87,19 @@ typedef struct Scan
 static void
 scan_stretches(Scan *scan, int first_from, int first_to, int end_from, int end_to, int step)
 {
-	for (int first = first_from > LEAST_ROWS ? first_from : LEAST_ROWS; first <= first_to;
+	int earliest = scan->rising ? 0 : LEAST_ROWS;
+
+	for (int first = first_from > earliest ? first_from : earliest; first <= first_to;
 		 first += step)
 		for (int end = end_to < scan->nrows ? end_to : scan->nrows;
 			 end >= end_from && end >= first + LEAST_ROWS; end -= step)
 		{
 			double length = end - first;
 			double sum = scan->sums[end] - scan->sums[first];
+
+			if ((first < LEAST_ROWS && scan->nrows - end < LEAST_ROWS) || (scan->rising && sum < 0))
+				continue;
+
 			double explained = sum * sum / (length * (scan->nrows - length));
 
 			if (explained > scan->best)
@@ -86,24 +111,66 @@ scan_stretches(Scan *scan, int first_from, int first_to, int end_from, int end_t
 		}
 }
 
-bool
-pce_find_anomaly(PceEnv *env, const double *values, int nrows, int *first, int *end)
+/* Returns whether the best stretch stands clearly apart, in size and against the noise. */
+static bool
+scan_values(Scan *scan, const double *values)
 {
-	PceBlock *mark = env->scratch;
-	double mean = pce_summarize(values, NULL, nrows).mean;
-	Scan scan = {nrows, pce_scratch(env, nrows + 1, sizeof(double)), -1, 0, 0};
+	int nrows = scan->nrows;
+	PceSummary all = pce_summarize(values, NULL, nrows);
 	int step = nrows / COARSE_STEPS + 1;
 
+	scan->best = -1;
 	for (int row = 0; row < nrows; row++)
-		scan.sums[row + 1] = scan.sums[row] + (isnan(values[row]) ? 0 : values[row] - mean);
-	scan_stretches(&scan, 0, nrows, 0, nrows, step);
-	if (scan.best >= 0 && step > 1)
-		scan_stretches(&scan, scan.first - step, scan.first + step, scan.end - step,
-					   scan.end + step, 1);
+		scan->sums[row + 1] = scan->sums[row] + (isnan(values[row]) ? 0 : values[row] - all.mean);
+	scan_stretches(scan, 0, nrows, 0, nrows, step);
+	if (scan->best < 0)
+		return false;
+	if (step > 1)
+		scan_stretches(scan, scan->first - step, scan->first + step, scan->end - step,
+					   scan->end + step, 1);
+
+	double length = scan->end - scan->first;
+	double change =
+		(scan->sums[scan->end] - scan->sums[scan->first]) * nrows / (length * (nrows - length));
+
+	return fabs(change) > CLEAR_CHANGE * fabs(all.mean) &&
+		   sqrt(scan->best * nrows) > LEAST_ERRORS * all.sd;
+}
+
+static bool
+find_stretch(PceEnv *env, const double *values, int nrows, bool rising, int *first, int *end)
+{
+	PceBlock *mark = env->scratch;
+	Scan scan = {
+		.nrows = nrows, .rising = rising, .sums = pce_scratch(env, nrows + 1, sizeof(double))};
+	double *tamed = pce_scratch(env, nrows, sizeof(double));
+	double low = pce_quantile(env, values, nrows, WILD_PART);
+	double high = pce_quantile(env, values, nrows, 1 - WILD_PART);
+
+	/* A lasting shift comes before a spike, however tall. */
+	for (int row = 0; row < nrows; row++)
+		tamed[row] = pce_clamp(values[row], low, high);
+	if (!scan_values(&scan, tamed))
+	{
+		pce_tick(env);
+		scan_values(&scan, values);
+	}
 	pce_rewind(env, mark);
 	*first = scan.first;
 	*end = scan.end;
 	return scan.best >= 0;
+}
+
+bool
+pce_find_anomaly(PceEnv *env, const double *values, int nrows, int *first, int *end)
+{
+	return find_stretch(env, values, nrows, false, first, end);
+}
+
+bool
+pce_find_rise(PceEnv *env, const double *values, int nrows, int *first, int *end)
+{
+	return find_stretch(env, values, nrows, true, first, end);
 }
 
 int

@@ -23,6 +23,9 @@ extern PceKpiShift *pce_shifts(PceEnv *env, const PceDataFrame *baseline,
 /* The rows, first to end - 1, that differ most from the rest; false if there are too few rows. */
 extern bool pce_find_anomaly(PceEnv *env, const double *values, int nrows, int *first, int *end);
 
+/* The same for a KPI that is bad only when it is high. */
+extern bool pce_find_rise(PceEnv *env, const double *values, int nrows, int *first, int *end);
+
 /* The row from which a KPI has left its baseline level for its incident level; -1 if it has not. */
 extern int pce_find_onset(const double *values, int nrows, const PceKpiShift *shift);
 

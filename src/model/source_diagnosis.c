@@ -186,7 +186,8 @@ pce_diagnose_source(Oid source, const char *model, const char *target, const Pce
 	else if (isnan(study->shifts[column].score))
 		add_cause(diagnosis, "insufficient_data")->culprit =
 			psprintf("no values of %s in the window or the baseline", study->target);
-	else if (!study->shifts[column].moved)
+	else if (!study->shifts[column].moved ||
+			 (pce_study_is_of_latency(study) && study->shifts[column].score < 0))
 		add_cause(diagnosis, "healthy")->culprit = psprintf(
 			"%s is %.4g, against %.4g", study->target, diagnosis->observed, diagnosis->expected);
 	else

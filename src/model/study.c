@@ -112,6 +112,12 @@ pce_study_begin(const PceStudyRequest *request)
 	return study;
 }
 
+bool
+pce_study_is_of_latency(const PceStudy *study)
+{
+	return strcmp(study->target, PCE_DEFAULT_TARGET) == 0;
+}
+
 static void
 require_history_model(const PceStudy *study)
 {
@@ -188,9 +194,14 @@ find_incident(PceStudy *study, int *first, int *end)
 		}
 		return true;
 	}
-	return frame->nrows > 0 &&
-		   pce_find_anomaly(study->env, frame->columns[pce_require_column(frame, study->target)],
-							frame->nrows, first, end);
+	if (frame->nrows == 0)
+		return false;
+
+	const double *values = frame->columns[pce_require_column(frame, study->target)];
+
+	return pce_study_is_of_latency(study)
+			   ? pce_find_rise(study->env, values, frame->nrows, first, end)
+			   : pce_find_anomaly(study->env, values, frame->nrows, first, end);
 }
 
 static bool
