@@ -91,7 +91,8 @@ def cells(rows: list[Row], options: argparse.Namespace) -> Iterator[tuple[int, s
             ts = read_time(fields[time], options).isoformat()
         except ValueError:
             raise Refusal(f'line {line}: the time "{fields[time]}" is neither ISO 8601 nor a full '
-                          "epoch; pass --time-format, such as '%d/%m/%Y %H:%M:%S'") from None
+                          "epoch; remove the line if it holds totals or units, or pass "
+                          "--time-format, such as '%d/%m/%Y %H:%M:%S'") from None
         if "kpi" in names and "value" in names:
             yield line, ts, fields[names.index("kpi")], fields[names.index("value")]
         else:
@@ -101,7 +102,7 @@ def cells(rows: list[Row], options: argparse.Namespace) -> Iterator[tuple[int, s
 
 def convert(text: str, options: argparse.Namespace) -> list[tuple[str, str, str]]:
     values = []
-    words = set()
+    words: dict[str, str] = {}
     for line, ts, kpi, field in cells(split(text), options):
         number = read_number(field, options)
         if number is not None:
@@ -110,10 +111,10 @@ def convert(text: str, options: argparse.Namespace) -> list[tuple[str, str, str]
             raise Refusal(f'line {line}: "{field}" in "{kpi}" is not a plain number; export '
                           "without units or separators, or pass --decimal-comma or --skip")
         elif field.lower() not in MISSING:
-            words.add(kpi)
-    for kpi in sorted(words - set(options.skip)):
+            words.setdefault(kpi, f'line {line}: "{field}"')
+    for kpi in sorted(set(words) - set(options.skip)):
         if any(name == kpi for _, name, _ in values):
-            raise Refusal(f'"{kpi}" mixes numbers and words; mend it, or pass --skip')
+            raise Refusal(f'{words[kpi]} in "{kpi}" is not a number; mend it, or pass --skip')
         print(f'skipping "{kpi}", which holds words', file=sys.stderr)
     if not values:
         raise Refusal("there are no numbers below the header")
