@@ -1,5 +1,6 @@
 """The speed and memory of training."""
 
+import contextlib
 import json
 import os
 import random
@@ -8,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 from typing import Any
+
+import psycopg2
 
 from bench.causal.generated import load, random_graph, run_graph
 from bench.causal.scores import graph_scores
@@ -66,9 +69,9 @@ def peak_megabytes(pid: int) -> float:
 def scale(cursor: Any) -> None:
     for kpis, rows in ((150, 8640), (150, 86400), (150, 864000), (1000, 3600)):
         create_wide_table(cursor, "wide", kpis, rows)
-        pid = cursor.connection.get_backend_pid()
-        Path(f"/proc/{pid}/clear_refs").write_text("5")  # resets the peak
-        seconds = timed_training(cursor, f"{kpis} by {rows}", "wide")
-        print(f"{kpis} KPIs by {rows:,} rows: {seconds:.1f} s, {peak_megabytes(pid):.0f} MB",
-              flush=True)
+        # A backend of its own, whose peak does not include making the table.
+        with contextlib.closing(psycopg2.connect(cursor.connection.dsn)) as session:
+            seconds = timed_training(session.cursor(), "wide", "wide")
+            megabytes = peak_megabytes(session.get_backend_pid())
+        print(f"{kpis} KPIs by {rows:,} rows: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
         cursor.execute("DROP TABLE wide")
