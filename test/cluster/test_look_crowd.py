@@ -71,3 +71,30 @@ def test_trace_of_a_short_window_is_exact(pg):
     assert "note" not in trace["otherData"]
     assert sum(each.get("dur", 0) for each in trace["traceEvents"]) == \
         pytest.approx(10e6 * SESSIONS, rel=0.02)
+
+
+def test_roll_ups_still_give_totals_and_a_lock_tree(cluster):
+    window = [START, START + timedelta(minutes=3)]
+    top = "SELECT key, seconds FROM perfce_top('activity', %s, %s, node => 'old')"
+    plant(cluster, "old", generate(START, 180, blocked=True))
+    before = cluster.rows(top, window)
+    cluster.reload({"perfce.retention": "1s"})
+    cluster.poll("SELECT count(DISTINCT ts) = 3 FROM perfce_kpis(%s, %s, 'old')", window)
+
+    assert cluster.rows(top, window) == before
+    blockers = "SELECT blocked_by FROM perfce_blockers(%s, 'old')", [START + timedelta(seconds=90)]
+    assert [pid is None for pid in cluster.column(*blockers)] == [True] + [False] * 7
+    assert "only a roll-up" in cluster.execute(*blockers)[0]
+    assert "only roll-ups" in cluster.execute("SELECT perfce_timeline(%s, %s, node => 'old')",
+                                              window)[0]
+    assert "Top queries" in cluster.value("SELECT perfce_report(%s, %s, node => 'old')", window)
+
+
+def test_a_flood_of_events_does_not_push_out_a_mark(pg):
+    since = pg.value("SELECT now()")
+    pg.execute("SELECT perfce_mark('the one that matters')")
+    pg.execute("; ".join(f"CREATE VIEW flood_{number} AS SELECT" for number in range(150)))
+    pg.poll("SELECT count(*) > 130 FROM perfce_events(%s)", [since])
+    report = pg.value("SELECT perfce_report(%s, format => 'markdown')", [since])
+    assert "events of the commonest kinds are left out" in report
+    assert "| mark | the one that matters |" in report

@@ -42,7 +42,7 @@ def counters(metrics):
 
 def test_counters_hold_the_history_and_never_fall(scene):
     before = counters(read_metrics(scene.pg))
-    locked = scene.pg.value("SELECT sum(value) FROM perfce_kpis('-infinity') WHERE kpi = 'wait_lock'")
+    locked = scene.pg.value("SELECT sum(value) FROM perfce_kpis('1 h') WHERE kpi = 'wait_lock'")
     assert locked > 4 * STALL_SECONDS
     assert before['perfce_db_time_seconds_total{wait="lock"}'] == pytest.approx(locked, rel=0.2)
     assert before['perfce_events_total{kind="mark"}'] == 1

@@ -1,4 +1,4 @@
-"""perfce_top, perfce_blockers, perfce_timeline, perfce_spikes and perfce_compare, on an incident."""
+"""perfce_top, perfce_blockers, perfce_timeline, perfce_spikes and perfce_compare, live."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ def calls(scene):
     whole, calm, stall = ("'{}', '{}'".format(*period)
                           for period in (scene.whole, scene.calm, scene.stall))
     return [f"perfce_top(since => '{scene.calm[0]}')",
-            f"perfce_top('pid, application, client, state, wait_event, query, kernel_stack', {whole})",
+            f"perfce_top('pid, application, state, wait_event, query, kernel_stack', {whole})",
             f"perfce_blockers('{scene.stall[1]}'::timestamptz - interval '1 s')",
             f"perfce_timeline({whole})",
             f"perfce_spikes({whole})",

@@ -30,7 +30,7 @@ const seen = {
   action: texts(".command")[0],
   charts: all("#charts .plot").map(plot => plot.getAttribute("aria-label")),
   legend: texts("#charts .legend span"),
-  periods: all("#charts .period-baseline, #charts .period-window").map(each => each.getBBox().width),
+  periods: all("#charts [class^=period-]").map(each => each.getBBox().width),
   lit: texts("#graph .box.end .title"),
   frames: texts("#flame .frame"),
   cells: texts("td"),
@@ -126,7 +126,8 @@ def test_markdown_renders_with_its_text_intact(scene):
 def test_trace_has_a_track_for_each_process(scene):
     records = json.loads(scene.pg.value("SELECT perfce_report(%s, %s, format => 'trace')",
                                         scene.whole))["traceEvents"]
-    tracks = {each["tid"]: each["args"]["name"] for each in records if each["name"] == "thread_name"}
+    tracks = {each["tid"]: each["args"]["name"]
+              for each in records if each["name"] == "thread_name"}
     sampled = scene.pg.column("SELECT DISTINCT pid FROM perfce_samples(%s, %s)"
                               " WHERE backend_type <> 'external'", scene.whole)
     assert set(sampled) < set(tracks) and tracks[scene.holder] == HOSTILE_APPLICATION
