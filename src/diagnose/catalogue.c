@@ -4,6 +4,7 @@
 #include "diagnose/catalogue.h"
 
 #include "mb/pg_wchar.h"
+#include "utils/timestamp.h"
 
 #include "units.h"
 
@@ -89,6 +90,15 @@ char *
 pce_word_bytes(double bytes)
 {
 	return pce_word_quantity(bytes, "bytes");
+}
+
+char *
+pce_word_signal(const PceContrast *contrast, const char *verb, int32 pid, const char *comment)
+{
+	return psprintf("SELECT pg_%s_backend(pid) FROM pg_stat_activity WHERE pid = %d AND "
+					"backend_start < '%s';%s%s",
+					verb, pid, timestamptz_to_str(contrast->now->window.until),
+					comment ? " -- " : "", comment ? comment : "");
 }
 
 const PceEvent *

@@ -63,6 +63,10 @@ extern char *pce_word_quantity(double value, const char *unit);
 extern char *pce_word_bytes(double bytes);
 extern char *pce_word_number(double value);
 
+/* SQL to "cancel" or "terminate" a process of the incident, and no later one that has its pid. */
+extern char *pce_word_signal(const PceContrast *contrast, const char *verb, int32 pid,
+							 const char *comment);
+
 /* The latest change among the contrast's events to a setting whose name holds the text, or NULL. */
 extern const PceEvent *pce_setting_change(const PceContrast *contrast, const char *name_part);
 

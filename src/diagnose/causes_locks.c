@@ -61,9 +61,8 @@ describe_idle_head(const PceContrast *contrast, const PceChange *change, PceFind
 		psprintf("%s wait for %s, held by %s, which is idle in a transaction after: %s",
 				 name_waiters(contrast, PCE_IDLE_HEAD), name_lock(head), name_head(head),
 				 pce_word_text(head->query));
-	finding->action = psprintf("SELECT pg_terminate_backend(%d); -- then set "
-							   "idle_in_transaction_session_timeout",
-							   head->pid);
+	finding->action = pce_word_signal(contrast, "terminate", head->pid,
+									  "then set idle_in_transaction_session_timeout");
 }
 
 static void
@@ -86,8 +85,8 @@ describe_steady_head(const PceContrast *contrast, const PceChange *change, PceFi
 	finding->chain =
 		psprintf("%s, which %s: %s", finding->chain,
 				 head->in_transaction ? "runs" : "is idle after", pce_word_text(head->query));
-	finding->action = psprintf("SELECT pg_%s_backend(%d);",
-							   head->in_transaction ? "cancel" : "terminate", head->pid);
+	finding->action =
+		pce_word_signal(contrast, head->in_transaction ? "cancel" : "terminate", head->pid, NULL);
 }
 
 static void
@@ -106,8 +105,8 @@ describe_ddl_queue(const PceContrast *contrast, const PceChange *change, PceFind
 		psprintf("%s queue behind pid %d (%s), which waits for %s, whose statement is: %s",
 				 name_waiters(contrast, PCE_DDL_QUEUE), head->ddl_pid, ddl, name_head(head),
 				 pce_word_text(head->query));
-	finding->action = psprintf("SELECT pg_cancel_backend(%d); -- then retry it with a lock_timeout",
-							   head->ddl_pid);
+	finding->action =
+		pce_word_signal(contrast, "cancel", head->ddl_pid, "then retry it with a lock_timeout");
 }
 
 static void

@@ -221,9 +221,8 @@ describe_slru(const PceContrast *contrast, const PceChange *change, PceFinding *
 	if (overflow != NULL && overflow->pid != 0)
 	{
 		finding->culprit = psprintf("%s; pid %d overflowed", finding->culprit, overflow->pid);
-		finding->action =
-			psprintf("SELECT pg_terminate_backend(%d); -- it has more than 64 subtransactions",
-					 overflow->pid);
+		finding->action = pce_word_signal(contrast, "terminate", overflow->pid,
+										  "it has more than 64 subtransactions");
 	}
 }
 
@@ -293,7 +292,7 @@ describe_xmin(const PceContrast *contrast, const PceChange *change, PceFinding *
 		who, pce_word_number(contrast->now->last[PCE_KPI_XMIN_AGE]), pce_word_query(change->now),
 		pce_word_number(per_call(change, change->now->buffers)));
 	finding->action =
-		session ? psprintf("SELECT pg_terminate_backend(%d); -- then VACUUM the table", owner->pid)
+		session ? pce_word_signal(contrast, "terminate", owner->pid, "then VACUUM the table")
 				: "Advance or drop the slot, end the standby's query or finish the prepared "
 				  "transaction; then VACUUM the table.";
 }

@@ -90,9 +90,9 @@ describe_maintenance(const PceContrast *contrast, const PceChange *change, PceFi
 		psprintf("pid %d %s", pid, job ? job->key.subject : pce_word_query(change->now));
 	finding->chain = psprintf("%s competes with statements; the disks move %s/s more",
 							  finding->culprit, pce_word_bytes(pce_added_disk_bytes(contrast)));
-	finding->action = psprintf("SELECT pg_cancel_backend(%d); -- then run it again throttled "
-							   "(vacuum_cost_delay, --max-rate) or off peak",
-							   pid);
+	finding->action =
+		pce_word_signal(contrast, "cancel", pid,
+						"then run it again throttled (vacuum_cost_delay, --max-rate) or off peak");
 }
 
 static double
@@ -115,9 +115,8 @@ describe_bulk_write(const PceContrast *contrast, const PceChange *change, PceFin
 	finding->chain = psprintf("%s, from %s, writes %s of WAL a second, which commits queue behind",
 							  finding->culprit, pce_word_application(change->now->application.text),
 							  pce_word_bytes(change->extra_wal_bytes));
-	finding->action =
-		psprintf("SELECT pg_cancel_backend(%d); -- then run it in small batches, with pauses",
-				 change->now->pid);
+	finding->action = pce_word_signal(contrast, "cancel", change->now->pid,
+									  "then run it in small batches, with pauses");
 }
 
 /* Checkpoints that overlap the incident, or ended just before: full-page images follow those too.

@@ -200,7 +200,9 @@ share_unreported_wal(PceContrast *contrast)
 
 /*
  * A flood of cheap statements lowers the mean while it slows everyone.  So a statement that is
- * cheaper than the baseline's mean is expected to take only its own usual time.
+ * cheaper than the baseline's mean is expected to take only its own usual time.  Without such a
+ * flood the mean is the better guide: it also holds where queries come and go, or were too many to
+ * keep apart.
  */
 static void
 find_excess(PceContrast *contrast)
@@ -221,8 +223,10 @@ find_excess(PceContrast *contrast)
 				change->before ? change->before->time * change->growth
 							   : fmin(normal_s * change->calls, pce_work_time(change->now->states));
 	}
-	contrast->expected =
-		like_for_like > 0 && now->calls > before->calls ? fmin(plain, like_for_like) : plain;
+	contrast->expected = plain;
+	if (like_for_like > 0 && like_for_like < plain)
+		contrast->expected -=
+			(plain - like_for_like) * pce_ramp(now->calls / before->calls, 1.15, 1.4);
 
 	for (int node = 0; node < PCE_NUM_NODES; node++)
 	{

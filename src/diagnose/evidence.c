@@ -186,6 +186,10 @@ pce_trigger(const PceContrast *contrast, const PceCause *cause, TimestampTz onse
 
 		if (event->ts > onset + TRIGGER_SLACK_US || Max(event->ts, event->ended) < earliest)
 			continue;
+
+		/* A fault is undone when its experiment ends. */
+		if (pce_text_is(event->kind, "experiment") && event->ended != 0 && event->ended < onset)
+			continue;
 		if (relevance(event, cause) >= best_relevance)
 		{
 			best = event;

@@ -12,7 +12,7 @@ import psycopg2.extras
 import pytest
 
 from bench.incidents import SCENARIOS, incident
-from harness import wait_until
+from harness import history, wait_until
 
 BASELINE_SECONDS = 12
 
@@ -140,6 +140,15 @@ def test_incidents_get_a_cause_where_history_is_not_stored(make_cluster):
     pg.connect(dbname="shop").cursor().execute("BEGIN; LOCK orders")
     pg.poll("SELECT count(*) FROM perfce_incidents WHERE cause = 'idle_in_transaction'",
             dbname="shop")
+
+
+def test_statements_that_only_take_turns_are_healthy(make_cluster):
+    pg = make_cluster({"perfce.node": "here", "perfce.enabled": "off"})
+    start, minute = history.hours_ago(2), datetime.timedelta(minutes=1)
+    history.plant(pg, "here", history.generate(start, 720, queries=40, churn=True))
+    assert {pg.value("SELECT cause FROM perfce_diagnose(%s, %s)",
+                     [start + n * minute, start + (n + 1) * minute])
+            for n in range(2, 12)} == {"healthy"}
 
 
 def test_says_when_there_is_too_little_history(make_cluster):

@@ -10,6 +10,7 @@ from .process import REPOSITORY, run
 
 POSTGRES_EPOCH = datetime(2000, 1, 1, tzinfo=timezone.utc)
 FORMAT_VERSION = 1
+STARTED = datetime.now(timezone.utc)
 
 # A stream's number and its encoded frames, as in perfce_store.outbox.
 Span = tuple[int, bytes]
@@ -22,9 +23,8 @@ def generator() -> Path:
 
 
 def hours_ago(hours: int) -> datetime:
-    """The start of the hour that lies so far back."""
-    now = datetime.now(timezone.utc)
-    return now.replace(minute=0, second=0, microsecond=0) - timedelta(hours=hours)
+    """The start of the hour that lies so far back; the same throughout a run of tests."""
+    return STARTED.replace(minute=0, second=0, microsecond=0) - timedelta(hours=hours)
 
 
 def generate(since: datetime, seconds: int, *, sessions: int = 8, queries: int = 10, seed: int = 1,
