@@ -22,6 +22,7 @@ from harness import REPOSITORY, Background, Cluster
 SHOP = "shop"
 BASELINE_SECONDS = 20
 INCIDENT_SECONDS = 12
+WRAP = ("-P", "format=wrapped", "-P", "columns=120")
 REPORT = REPOSITORY / "build" / "report.html"
 
 # The cause, and what its culprit must mention.
@@ -85,7 +86,8 @@ def record(pg: Cluster) -> None:
     time.sleep(BASELINE_SECONDS)
     show(pg, "SELECT item, value FROM perfce_status();")
     say("Where does the time go? PostgreSQL's view and the kernel's, side by side:")
-    show(pg, "SELECT * FROM perfce_top('wait_event, kernel_state, syscall, file', '15 s') LIMIT 6;")
+    show(pg, "SELECT * FROM perfce_top('wait_event, kernel_state, syscall, file', '15 s', "
+             "filter => '{\"application\": \"checkout\"}', max_rows => 5);")
 
 
 def experiment(pg: Cluster) -> None:
@@ -96,10 +98,11 @@ def experiment(pg: Cluster) -> None:
     show(pg, "SELECT step, fault, intensity, dose FROM perfce_chaos_campaign("
              "'{cpu,io,lock}', '{0.4,0.9}', duration => '7 s', rest => '5 s');")
     show(pg, "CALL perfce_chaos_wait();")
-    show(pg, "SELECT fault, intensity, state, outcome FROM perfce_experiments ORDER BY 1, 2;")
+    show(pg, "SELECT fault, intensity, state, outcome FROM perfce_experiments ORDER BY 1, 2;", *WRAP)
     say("Training learns a causal graph, and fits its equations to history and experiments.")
     show(pg, "SELECT * FROM perfce_train();", "-x")
-    show(pg, "SELECT * FROM perfce_edges() ORDER BY support DESC, cause, effect LIMIT 10;")
+    show(pg, "SELECT * FROM perfce_edges() WHERE std_error > 0 "
+             "ORDER BY abs(weight) / std_error DESC LIMIT 10;")
 
 
 def diagnose(pg: Cluster, incident: str) -> bool:
@@ -109,7 +112,7 @@ def diagnose(pg: Cluster, incident: str) -> bool:
         say("The database is slow, and nobody has told perfce why.")
         show(pg, "SELECT * FROM perfce_diagnose();")
         top = pg.dicts("SELECT * FROM perfce_diagnose()")[0]
-        show(pg, "SELECT * FROM perfce_explain();", "-P", "format=wrapped", "-P", "columns=120")
+        show(pg, "SELECT * FROM perfce_explain();", *WRAP)
         say(f"SELECT perfce_report(); gives a page to send around. It is in {REPORT}.")
         REPORT.write_text(pg.value("SELECT perfce_report()"))
 
