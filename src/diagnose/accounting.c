@@ -137,9 +137,12 @@ describe_head(PceHead *head, const PceChain *chain, const PceSample *waiter)
 	}
 	if (chain->head_edge != NULL)
 	{
-		head->name = chain->head_edge->blocker;
-		if (pce_vote(&head->object, chain->head_edge->object, waiter->weight))
+		/* Prepared transactions share one head, so the name must go with the lock. */
+		if (pce_vote(&head->object, chain->head_edge->object, waiter->weight) || head->name == NULL)
+		{
+			head->name = chain->head_edge->blocker;
 			head->lock_type = chain->head_edge->lock_type;
+		}
 	}
 	if (chain->ddl != NULL)
 	{

@@ -127,6 +127,7 @@ give_to_owner(const PceContrast *contrast, PceNode node, double amount, PceAttri
 			double part = owned ? amount * fraction(owned(contrast, node)) : amount;
 
 			attribution->taken[cause][node] += part;
+			attribution->owned[cause][node] += part;
 			attribution->unexplained[node] -= part;
 		}
 }
@@ -189,6 +190,37 @@ pce_attribute(PceContrast *contrast, PceKpi target)
 				(owned && contrast->excess[node] > 0.2 * contrast->now->db_time);
 		}
 	return attribution;
+}
+
+double
+pce_attribution_taken(const PceAttribution *attribution, int cause)
+{
+	double taken = 0;
+
+	for (int node = 0; node < PCE_NUM_NODES; node++)
+		taken += attribution->taken[cause][node];
+	return taken;
+}
+
+void
+pce_attribution_fate(const PceAttribution *attribution, int cause, double *fate)
+{
+	for (int node = PCE_NUM_NODES - 1; node >= 0; node--)
+	{
+		const double(*taken)[PCE_NUM_NODES] =
+			pce_is_own_work(node) ? attribution->owned : attribution->taken;
+		double ends_there = taken[cause][node];
+		double all = attribution->unexplained[node];
+
+		for (int other = 0; other < PCE_MAX_CAUSES; other++)
+			all += taken[other][node];
+		for (int to = node + 1; to < PCE_NUM_NODES; to++)
+		{
+			ends_there += attribution->passed[node][to] * fate[to];
+			all += attribution->passed[node][to];
+		}
+		fate[node] = all > 0 ? ends_there / all : 0;
+	}
 }
 
 char *

@@ -79,6 +79,13 @@ pce_ratio(const PceContrast *contrast, PceKpi kpi, double floor)
 		 : ((change)->now->field / (change)->calls + (floor)) /                                    \
 			   ((change)->before->field * (change)->growth / (change)->calls + (floor)))
 
+/* Samples of one tick are not independent, so count no more of them than there were ticks. */
+static inline double
+pce_independent_samples(const PcePeriod *period)
+{
+	return fmax(1, fmin(period->nsamples, 10 * period->seconds));
+}
+
 /* Time spent working, as against queueing for something. */
 extern double pce_work_time(const double *states);
 

@@ -4,6 +4,7 @@
  */
 #include "diagnose/diagnose.h"
 
+#include "diagnose/counterfactual.h"
 #include "diagnose/evidence.h"
 #include "diagnose/focus.h"
 #include "diagnose/learned.h"
@@ -33,35 +34,6 @@ describe_state(const PceContrast *contrast, PceNode state)
 				  : psprintf("time %s", label);
 }
 
-/* Samples of one tick are not independent, so count no more of them than there were ticks. */
-static double
-independent_samples(const PcePeriod *period)
-{
-	return fmax(1, fmin(period->nsamples, 10 * period->seconds));
-}
-
-static void
-estimate_counterfactual(const PceContrast *contrast, PceKpi target, PceFinding *finding)
-{
-	double observed = contrast->now->mean[target];
-	double normal = contrast->before->mean[target];
-	double share_error =
-		sqrt(finding->share * (1 - finding->share) / independent_samples(contrast->now));
-	double error;
-
-	if (target == PCE_KPI_LATENCY)
-		normal = fmin(normal, observed * contrast->expected / contrast->now->db_time);
-
-	/* Another stretch of healthy time would differ from the baseline as its own seconds do. */
-	error =
-		2 * hypot(share_error * (observed - normal),
-				  pce_spread(contrast->before, target) / sqrt(fmin(contrast->before->nbuckets, 4)));
-	finding->counterfactual = observed - finding->share * (observed - normal);
-	finding->low = fmax(0, finding->counterfactual - error);
-	finding->high = finding->counterfactual + error;
-	finding->basis = "time accounting: the baseline plus the excess that has other causes";
-}
-
 static const char *
 grade_confidence(const PceContrast *contrast, PceKpi target, const PceFinding *finding)
 {
@@ -69,7 +41,7 @@ grade_confidence(const PceContrast *contrast, PceKpi target, const PceFinding *f
 
 	doubts += finding->share < 0.5;
 	doubts += finding->share < 0.2;
-	doubts += independent_samples(contrast->now) < 30 || contrast->before->seconds < 10;
+	doubts += pce_independent_samples(contrast->now) < 30 || contrast->before->seconds < 10;
 	doubts += !contrast->now->has_kernel_view;
 	doubts += pce_kpis[target].tier == PCE_TIER_OUTCOME &&
 			  contrast->now->db_time < 2 * contrast->expected;
@@ -94,14 +66,14 @@ describe_finding(const PceContrast *contrast, const PceAttribution *attribution,
 		return;
 	}
 
-	estimate_counterfactual(contrast, target, finding);
+	pce_estimate_counterfactual(contrast, attribution, target, finding);
 	finding->confidence = grade_confidence(contrast, target, finding);
 	if (cause != NULL)
 	{
 		cause->describe(contrast, attribution->change[index], finding);
 		finding->risk = finding->action ? cause->risk : NULL;
 		finding->path = pce_attribution_path(attribution, index, pce_kpis[target].name);
-		finding->ruled_out = pce_ruled_out(contrast, cause, findings);
+		finding->ruled_out = pce_ruled_out(contrast, cause, attribution->share, findings);
 		if (finding->onset == 0)
 			finding->onset = pce_cause_onset(contrast, cause);
 	}

@@ -215,20 +215,33 @@ has_row(List *findings, const char *name)
 	return false;
 }
 
-/* A cause that owns a state is told by that state's time; any other by its first KPI. */
+/*
+ * A cause that owns a state is told by that state's time; any other by its first KPI.  If that
+ * rose, the figure against it is how little of the excess it explains.
+ */
 static char *
-figure_against(const PceContrast *contrast, const PceCause *cause)
+figure_against(const PceContrast *contrast, const PceCause *cause, double share)
 {
-	for (int node = 0; node < PCE_DISK; node++)
+	double before = contrast->before->mean[cause->kpis[0]];
+	double now = contrast->now->mean[cause->kpis[0]];
+	char *figure = pce_word_shift(contrast, cause->kpis[0]);
+
+	for (int node = PCE_DISK - 1; node >= 0; node--)
 		if (cause->owns & PCE_OWNS(node))
-			return psprintf("%s -> %s sessions %s", pce_word_number(contrast->before->states[node]),
-							pce_word_number(contrast->now->states[node]),
-							pce_mechanisms[node].label);
-	return pce_word_shift(contrast, cause->kpis[0]);
+		{
+			before = contrast->before->states[node];
+			now = contrast->now->states[node];
+			figure = psprintf("%s -> %s sessions %s", pce_word_number(before), pce_word_number(now),
+							  pce_mechanisms[node].label);
+		}
+	if (now > 1.5 * before)
+		return psprintf("%s, but that accounts for %.0f%% of the excess", figure, 100 * share);
+	return figure;
 }
 
 List *
-pce_ruled_out(const PceContrast *contrast, const PceCause *cause, List *findings)
+pce_ruled_out(const PceContrast *contrast, const PceCause *cause, const double *shares,
+			  List *findings)
 {
 	const char *names = cause->lookalikes;
 	char name[LONGEST_WORD];
@@ -241,7 +254,9 @@ pce_ruled_out(const PceContrast *contrast, const PceCause *cause, List *findings
 		if (other == NULL)
 			elog(ERROR, "cause \"%s\" has an unknown look-alike \"%s\"", cause->name, name);
 		if (!has_row(findings, name))
-			lines = lappend(lines, psprintf("%s: %s", name, figure_against(contrast, other)));
+			lines = lappend(
+				lines, psprintf("%s: %s", name,
+								figure_against(contrast, other, shares[pce_cause_index(name)])));
 	}
 	return lines;
 }

@@ -17,6 +17,12 @@ own_time(const PceChange *change, PceNode node)
 	return change->now->key.matched ? change->extra[node] : 0;
 }
 
+bool
+pce_is_own_work(PceNode node)
+{
+	return pce_mechanisms[node].pressure == own_time;
+}
+
 static double
 wal_bytes(const PceChange *change, PceNode node)
 {
@@ -181,14 +187,40 @@ state_slowdown(const PceContrast *contrast, PceNode state)
 	return pce_ramp(added / (holding * fmax(contrast->usual_growth, 1e-3)), 0.7, 2);
 }
 
+/* The part of a queue that is made of the usual statements, called no more often than usual. */
+static double
+usual_waiters(const PceContrast *contrast, PceNode queue)
+{
+	double usual = 0;
+	double all = 0;
+	ListCell *cell;
+
+	foreach (cell, contrast->changes)
+	{
+		const PceChange *change = lfirst(cell);
+
+		all += change->extra[queue];
+		usual += change->extra[queue] * (1 - pce_ramp(change->growth, 1.25, 1.8));
+	}
+	return all > 0 ? usual / all : 0;
+}
+
 static double
 slowed_heads(const PceContrast *contrast, PceNode queue, PceNode state)
 {
-	const double *behind =
-		queue == PCE_ROW_QUEUE ? contrast->now->behind_rows : contrast->now->behind_notify;
+	double behind[PCE_NUM_NODES];
 	double seen = 0;
 	double slowed = 0;
 
+	memcpy(behind,
+		   queue == PCE_ROW_QUEUE ? contrast->now->behind_rows : contrast->now->behind_notify,
+		   sizeof(behind));
+
+	/* Between its statements a head needs a CPU too, and so may its client. */
+	double idle = behind[PCE_SLEEP] * usual_waiters(contrast, queue);
+
+	behind[PCE_SLEEP] -= idle;
+	behind[PCE_RUN_QUEUE] += idle;
 	for (int node = 0; node < PCE_NUM_NODES; node++)
 		if (behind[node] > 0)
 		{

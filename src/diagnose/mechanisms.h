@@ -46,6 +46,9 @@ typedef struct PceMechanism
 
 extern const PceMechanism pce_mechanisms[PCE_NUM_NODES];
 
+/* Whether a query's time in the node goes straight to the cause that claims the query. */
+extern bool pce_is_own_work(PceNode node);
+
 /* Bytes a second that the disks moved beyond the baseline. */
 extern double pce_added_disk_bytes(const PceContrast *contrast);
 

@@ -26,6 +26,7 @@ def _settle(cluster: Cluster) -> None:
     while size != before:
         time.sleep(SETTLE_SECONDS)
         before, size = size, cluster.value("SELECT pg_database_size(current_database())")
+    cluster.execute("CHECKPOINT")
 
 
 def _diagnose(cluster: Cluster, until: datetime) -> tuple[float, str]:

@@ -5,7 +5,7 @@ import os
 from ..answers import answer, named
 from ..scenario import Steps, fault
 from ..stage import MB, Stage
-from ..workloads import payments
+from ..workloads import payments, tallies
 
 DISK = r"disk|i/o|\bio\b|writ"
 
@@ -33,6 +33,15 @@ def _cores() -> int:
 @fault("base")
 def busy_host(stage: Stage) -> Steps:
     payments(stage)
+    yield
+    program = burn_cpu(stage, stage.dose("burners_per_core", 7, 12) * _cores())
+    return answer("noisy_neighbor", program=named(program), resource="cpu")
+
+
+@fault("hard")
+def busy_host_behind_row_locks(stage: Stage) -> Steps:
+    """Holders wait for a CPU, and everyone else for the holders."""
+    tallies(stage, 2, 5)
     yield
     program = burn_cpu(stage, stage.dose("burners_per_core", 7, 12) * _cores())
     return answer("noisy_neighbor", program=named(program), resource="cpu")
