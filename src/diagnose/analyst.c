@@ -124,9 +124,10 @@ store(const PceIncident *copy)
 							  0) != SPI_OK_SELECT)
 		elog(ERROR, "could not save incident " INT64_FORMAT, copy->id);
 	SPI_finish();
-	if (!copy->open)
-		pce_history_keep(
-			&(PceWindow){copy->baseline_until ? copy->baseline_since : copy->began, copy->latest});
+
+	/* While it lasts too, since a crash or a restart may be what ends it. */
+	pce_history_keep(
+		&(PceWindow){copy->baseline_until ? copy->baseline_since : copy->began, copy->latest});
 
 	incident = pce_incident_lock(copy->id);
 	if (incident != NULL)
@@ -152,6 +153,7 @@ perfce_analyst_main(Datum may_diagnose)
 	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+	SetConfigOption("lock_timeout", "2s", PGC_SUSET, PGC_S_OVERRIDE); /* DROP DATABASE waits 5 */
 	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
 
 	/* Newest first, so that an older incident that fails cannot hold it up. */

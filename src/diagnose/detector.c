@@ -36,6 +36,10 @@
 /* How long the closing line waits for the last diagnosis. */
 #define CLOSING_US (10 * USECS_PER_SEC)
 
+/* An analyst can fail, on a full disk say; on a standby it can store nothing. */
+#define RETRIES 3
+#define RETRY_US (30 * USECS_PER_SEC)
+
 typedef struct Detector
 {
 	PceTracker tracker;
@@ -45,6 +49,8 @@ typedef struct Detector
 	int64 closing_id;
 	TimestampTz closing_by;
 	bool analyst_wanted;
+	int retries; /* since everything was last stored */
+	TimestampTz retry_at;
 	bool crashed;
 	BackgroundWorkerHandle *analyst;
 } Detector;
@@ -189,6 +195,21 @@ start_analyst(Detector *detector)
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	detector->analyst_wanted = !RegisterDynamicBackgroundWorker(&analyst, &detector->analyst);
 	MemoryContextSwitchTo(caller);
+	detector->retry_at = GetCurrentTimestamp() + (RETRY_US << (2 * detector->retries));
+}
+
+static void
+check_on_analyst(Detector *detector)
+{
+	PceIncident *copies = palloc(PCE_LIVE_INCIDENTS * sizeof(PceIncident));
+	int count = pce_incidents_copy(copies);
+	bool stored = true;
+
+	for (int i = 0; i < count; i++)
+		stored &= copies[i].stored_revision == copies[i].revision;
+	detector->analyst_wanted = !stored && detector->retries < RETRIES;
+	detector->retries = detector->analyst_wanted ? detector->retries + 1 : 0;
+	detector->retry_at = 0;
 }
 
 /* A restarted detector has lost its idea of normal, and so cannot tell when an incident ends. */
@@ -250,6 +271,9 @@ perfce_detector_main(Datum argument)
 		if (ConfigReloadPending)
 			reload(detector);
 		pce_ring_scan(detector->next, DT_NOEND, PCE_PART_KPIS, watch_slice, detector);
+		if (!detector->analyst_wanted && detector->retry_at != 0 &&
+			GetCurrentTimestamp() >= detector->retry_at)
+			check_on_analyst(detector);
 		if (detector->analyst_wanted)
 			start_analyst(detector);
 		log_closing(detector, false);

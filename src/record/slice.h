@@ -2,9 +2,9 @@
  * A slice of history: everything recorded in one second, or in one minute of a roll-up.
  *
  * The sampler builds slices and every reader gets them back, whether from the ring or from tables.
- * Times are microseconds since PostgreSQL's epoch, as in TimestampTz.  An unknown string is NULL, an
- * unknown id 0 and an unknown number NaN.  Storage may round measurements, without bias.  Needs no
- * server.
+ * Times are microseconds since PostgreSQL's epoch, as in TimestampTz.  An unknown string is NULL,
+ * an unknown id 0 and an unknown number NaN.  Storage may round measurements, without bias.  Needs
+ * no server.
  */
 #ifndef PCE_RECORD_SLICE_H
 #define PCE_RECORD_SLICE_H
@@ -54,7 +54,8 @@ typedef struct PceSample
 	const char *wait_type;
 	const char *wait_event;
 	const char *syscall;
-	const char *file; /* a relation's name, "WAL", "temporary file", "log pipe", "client socket"... */
+	const char
+		*file; /* a relation's name, "WAL", "temporary file", "log pipe", "client socket"... */
 	const char *kernel_stack; /* outermost frame first, joined by ';' */
 } PceSample;
 
@@ -62,8 +63,8 @@ typedef struct PceSample
  * The work of one query id, under one plan, for one kind of session.
  *
  * total_ms is the time spent within the slice, whether or not the statement finished in it; it
- * includes parsing, planning, commit and parallel workers, so that top-level rows add up to db_time.
- * The other counters arrive when a statement finishes.
+ * includes parsing, planning, commit and parallel workers, so that top-level rows add up to
+ * db_time. The other counters arrive when a statement finishes.
  */
 typedef struct PceStatement
 {
@@ -92,8 +93,8 @@ typedef struct PceStatement
 typedef struct PceLockEdge
 {
 	int32_t waiter_pid;
-	int32_t blocker_pid; /* 0 for a prepared transaction */
-	bool queued_ahead;	 /* the blocker does not hold the lock: it asked first */
+	int32_t blocker_pid;   /* 0 for a prepared transaction */
+	bool queued_ahead;	   /* the blocker does not hold the lock: it asked first */
 	const char *lock_type; /* as in pg_locks */
 	const char *waiter_mode;
 	const char *blocker_mode;
@@ -140,8 +141,8 @@ typedef struct PceEvent
 
 typedef struct PceSlice
 {
-	int64_t ts;		/* its start, on a whole second */
-	int seconds;	/* 1, or 60 in a roll-up; more than 1 also when the sampler itself was stalled */
+	int64_t ts;	 /* its start, on a whole second */
+	int seconds; /* 1, or 60 in a roll-up; more than 1 also when the sampler itself was stalled */
 	double covered; /* seconds of it that the sampler's ticks stand for */
 	double kpis[PCE_NUM_KPIS];
 
@@ -158,6 +159,18 @@ typedef struct PceSlice
 	PceOutlier *outliers;
 	PceEvent *events;
 } PceSlice;
+
+/* A slice's weight in a longer mean of the KPI: its calls if the KPI is per call, else its time. */
+static inline double
+pce_slice_weight(const PceSlice *slice, PceKpi kpi)
+{
+	bool per_call = kpi == PCE_KPI_LATENCY || kpi == PCE_KPI_LATENCY_P50 ||
+					kpi == PCE_KPI_LATENCY_P95 || kpi == PCE_KPI_LATENCY_P99 ||
+					kpi == PCE_KPI_BUFFERS_PER_CALL || kpi == PCE_KPI_RELATIONS_PER_CALL;
+	double calls = slice->kpis[PCE_KPI_CALLS];
+
+	return slice->seconds * (per_call && calls > 1 ? calls : 1);
+}
 
 /* The parts of a slice, for readers that need only some. */
 #define PCE_PART_KPIS 0x01 /* with their details */

@@ -37,6 +37,7 @@ typedef struct Store
 	int64 bytes[PCE_NUM_SEGMENTS];
 	int64 total;
 	TimestampTz now;
+	bool damaged;
 } Store;
 
 typedef struct TierState
@@ -254,7 +255,7 @@ evict(Store *store, PceSegment *segment)
 {
 	if (segment == NULL)
 		return false;
-	return (segment->tier == PCE_SEGMENTS_RAW && roll_up(store, segment)) ||
+	return (segment->tier == PCE_SEGMENTS_RAW && !store->damaged && roll_up(store, segment)) ||
 		   pce_segment_free(segment);
 }
 
@@ -320,12 +321,13 @@ make_room(Store *store)
 }
 
 bool
-pce_retention_step(int64 clock_step_us)
+pce_retention_step(int64 clock_step_us, bool damaged)
 {
 	Store store;
 
 	pce_segments_pin();
 	measure(&store);
+	store.damaged = damaged;
 	follow_clock(&store, clock_step_us);
 	for (PceSegmentTier tier = 0; tier < PCE_NUM_SEGMENT_TIERS; tier++)
 		if (rotate(&store, tier))

@@ -15,8 +15,9 @@ extern void pce_retention_init(void);
 /*
  * Does the next piece of work, in the writer's transaction.  Returns true if it should be called
  * again once that has committed.  "clock_step" is how far the clock was set since the last call.
+ * With "damaged", history that is due to go is not rolled up first.
  */
-extern bool pce_retention_step(int64 clock_step_us);
+extern bool pce_retention_step(int64 clock_step_us, bool damaged);
 
 /* Bytes on disk, and how many more may be written.  These measure every segment. */
 extern int64 pce_retention_bytes(void);

@@ -47,21 +47,12 @@ typedef struct Minute
 	PceEvent events[MAX_EVENTS];
 } Minute;
 
-static bool
-is_per_call(PceKpi kpi)
-{
-	return kpi == PCE_KPI_LATENCY || kpi == PCE_KPI_LATENCY_P50 || kpi == PCE_KPI_LATENCY_P95 ||
-		   kpi == PCE_KPI_LATENCY_P99 || kpi == PCE_KPI_BUFFERS_PER_CALL ||
-		   kpi == PCE_KPI_RELATIONS_PER_CALL;
-}
-
 static void
 add_kpis(Minute *minute, const PceSlice *slice)
 {
 	for (PceKpi kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
 	{
-		double weight =
-			slice->seconds * (is_per_call(kpi) ? fmax(slice->kpis[PCE_KPI_CALLS], 1) : 1);
+		double weight = pce_slice_weight(slice, kpi);
 
 		if (isnan(slice->kpis[kpi]))
 			continue;

@@ -130,6 +130,14 @@ insert_row(Relation table, Datum *values)
 	heap_freetuple(row);
 }
 
+static TimestampTz insisting_in;
+
+void
+pce_segments_insist(void)
+{
+	insisting_in = GetCurrentStatementStartTimestamp();
+}
+
 /* Takes AccessShareLock.  Waits a moment and warns once in a statement, and after that not at all.
  */
 static bool
@@ -139,7 +147,13 @@ lock_for_reading(Oid relid)
 
 	for (int attempt = 0; !ConditionalLockRelationOid(relid, AccessShareLock); attempt++)
 	{
-		if (warned_in == GetCurrentStatementStartTimestamp())
+		bool insisting = insisting_in == GetCurrentStatementStartTimestamp();
+
+		if (insisting && attempt == LOCK_ATTEMPTS)
+			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+					errmsg("some perfce history is in a table that is locked"),
+					errhint("Try again later."));
+		if (!insisting && warned_in == GetCurrentStatementStartTimestamp())
 			return false;
 		if (attempt == LOCK_ATTEMPTS)
 		{

@@ -48,6 +48,9 @@ extern void pce_segments_widen(PceSegmentTier tier, const char *node, PceStream 
 							   TimestampTz since, TimestampTz until, PceExtent *extent);
 extern PceExtent pce_segment_extent(const PceSegment *segment, const char *node, PceStream stream);
 
+/* For the rest of the statement, a locked segment is an error, and is not passed over. */
+extern void pce_segments_insist(void);
+
 /* Waits until no segment is locked against readers, and keeps it so for the transaction. */
 extern void pce_segments_pin(void);
 

@@ -88,6 +88,7 @@ perfce_spans(PG_FUNCTION_ARGS)
 
 	pce_rows_begin(fcinfo, &rows);
 	pce_exempt_statement();
+	pce_segments_insist();
 	put_spans(&rows, PCE_STREAM_ROLLUP_VITALS);
 	put_spans(&rows, PCE_STREAM_VITALS);
 	return (Datum) 0;
@@ -102,6 +103,7 @@ perfce_export(PG_FUNCTION_ARGS)
 	PceFrames frames = {0};
 
 	pce_exempt_statement();
+	pce_segments_insist();
 	pce_history_frames.load(NULL, stream, since, since + span, &frames);
 	pce_frames_sort(&frames);
 	PG_RETURN_BYTEA_P(pce_frames_bytea(frames.items, frames.count));

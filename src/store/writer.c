@@ -84,7 +84,8 @@ typedef struct Writer
 	int64 room;
 	int64 clock_offset;	 /* from the monotonic clock to the time of day */
 	int64 clock_stepped; /* since this process began */
-	char logged[PCE_WRITER_DETAIL_SIZE];
+	int last_error;		 /* its SQLSTATE */
+	bool damaged;		 /* retention last failed on history that cannot be read */
 	int64 logged_at;
 } Writer;
 
@@ -506,7 +507,7 @@ apply_retention(Writer *writer)
 	if (!open_store(writer))
 		return;
 
-	bool more = pce_retention_step(step);
+	bool more = pce_retention_step(step, writer->damaged);
 
 	commit_transaction();
 	retention_done(writer, step);
@@ -529,12 +530,12 @@ recover_from_error(Writer *writer)
 	RESUME_INTERRUPTS();
 
 	report(PCE_WRITER_BLOCKED, error->message, 0);
-	if (strcmp(writer->logged, shared->status.detail) != 0 ||
+	if (error->sqlerrcode != writer->last_error ||
 		writer->second - writer->logged_at >= LOG_AGAIN_INTERVAL)
 	{
 		ereport(LOG, errcode(error->sqlerrcode),
 				errmsg("perfce cannot store history, and will keep trying: %s", error->message));
-		strlcpy(writer->logged, shared->status.detail, sizeof(writer->logged));
+		writer->last_error = error->sqlerrcode;
 		writer->logged_at = writer->second;
 	}
 	writer->unsure = true;
@@ -575,7 +576,11 @@ work(Writer *writer)
 	bool failed = false;
 
 	if (writer->connected && (pce_retention_is_requested() || writer->retention_in <= 0))
-		failed |= !attempt(writer, apply_retention);
+	{
+		failed = !attempt(writer, apply_retention);
+		writer->damaged =
+			failed && ERRCODE_TO_CATEGORY(writer->last_error) == ERRCODE_INTERNAL_ERROR;
+	}
 	if (writer->flush_in <= 0)
 		failed |= !flush(writer);
 	if (writer->connected && writer->spool_left && OidIsValid(shared->schema))

@@ -46,7 +46,8 @@ def test_names_cause_and_culprit_untrained(name, settings):
     if reason := SCENARIOS[name].unavailable():
         pytest.skip(reason)
     with incident(name, baseline_seconds=BASELINE_SECONDS, settings=settings) as (pg, answers):
-        pg.poll("SELECT count(*) FROM perfce_incidents")
+        pg.poll("SELECT max(ts) > %s + interval '6 s' FROM perfce_kpis()",
+                [pg.value("SELECT now()")])
         rows = await_diagnosis(pg, answers[0])
         assert rows[0]["share"] > 0.5
         assert sum(row["share"] for row in rows) <= 1.0001
@@ -57,7 +58,8 @@ def test_a_total_stall_from_detection_to_the_record():
     with incident("forgotten_table_lock", baseline_seconds=BASELINE_SECONDS) as (pg, answers):
         pg.execute("SELECT perfce_mark('deploy 4f2a')")
         cause, culprit = wait_until(lambda: pg.rows(
-            "SELECT cause, culprit FROM perfce_incidents WHERE cause IS NOT NULL AND ended IS NULL"))[-1]
+            "SELECT cause, culprit FROM perfce_incidents "
+            "WHERE cause IS NOT NULL AND ended IS NULL"))[-1]
         assert answers[0].matches(cause, culprit)
 
         top = await_diagnosis(pg, answers[0])[0]
@@ -73,6 +75,9 @@ def test_a_total_stall_from_detection_to_the_record():
                                 "causal path", "trigger", "ruled out", "what if", "action", "risk"}
         assert "deploy 4f2a" in aspects["trigger"]
         assert pg.value("SELECT count(*) FROM pg_stat_activity WHERE pid = %s", [holder]) == 1
+
+        # A crash could end it, so its history is kept already.
+        pg.poll("SELECT count(*) FROM perfce_store.kept_0")
 
         # The advice runs as it stands, and ends the incident.
         pg.execute(aspects["action"])

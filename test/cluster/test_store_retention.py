@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import psycopg2.errors
 import pytest
 
 from harness import wait_until
@@ -89,6 +90,28 @@ def test_the_cap_holds_and_the_newest_history_stays(make_cluster):
                          [START + 27 * timedelta(minutes=5)]) == 3 * 300 * 80
     assert cluster.value("SELECT round(sum(weight))"
                          " FROM perfce_samples('-infinity', node => 'made')") == 30 * 300 * 8
+
+
+def test_damaged_history_still_expires(make_cluster):
+    cluster = make_cluster({"perfce.enabled": "off"})
+    plant(cluster, "made", generate(cluster.value("SELECT date_trunc('second', now())"), 60))
+    path = cluster.data / cluster.value("SELECT pg_relation_filepath('perfce_store.raw_0')")
+    cluster.stop()
+    path.write_bytes(b"\xff" * path.stat().st_size)
+    cluster.start()
+    cluster.reload({"perfce.retention": "1s"})
+    cluster.poll("SELECT pg_relation_size('perfce_store.raw_0') = 0")
+    assert "invalid page" in cluster.log()
+
+
+def test_an_export_does_not_pass_over_a_locked_table(cluster):
+    flush(cluster)
+    holder = cluster.connect(autocommit=False)
+    holder.cursor().execute("LOCK perfce_store.raw_0")
+    with pytest.raises(psycopg2.errors.LockNotAvailable):
+        export(cluster)
+    holder.rollback()
+    assert export(cluster)
 
 
 def test_a_reader_of_the_tables_delays_retention_and_blocks_nobody(make_cluster):
