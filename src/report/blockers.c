@@ -49,7 +49,7 @@ static const PceTableColumn columns[NUM_COLUMNS] = {
 
 typedef struct Session
 {
-	int32 pid; /* 0 stands for prepared transactions */
+	int32 pid; /* each prepared transaction has a number below 0 */
 	const char *name;
 	const char *activity;
 	const char *query;
@@ -76,6 +76,7 @@ typedef struct Graph
 	bool rolled_up;
 	HTAB *by_pid;
 	List *sessions;
+	List *prepared; /* their names */
 	PceTable *table;
 } Graph;
 
@@ -105,6 +106,21 @@ enter_session(Graph *graph, int32 pid)
 	return session;
 }
 
+static int32
+blocker_number(Graph *graph, const PceLockEdge *edge)
+{
+	const char *name = edge->blocker ? edge->blocker : "";
+	ListCell *cell;
+
+	if (edge->blocker_pid != 0)
+		return edge->blocker_pid;
+	foreach (cell, graph->prepared)
+		if (strcmp(lfirst(cell), name) == 0)
+			return -1 - foreach_current_index(cell);
+	graph->prepared = lappend(graph->prepared, pstrdup(name));
+	return -list_length(graph->prepared);
+}
+
 static const char *
 describe_lock(const PceLockEdge *edge, const char *mode)
 {
@@ -128,7 +144,7 @@ read_edges(const PceSlice *slice, void *arg)
 	{
 		const PceLockEdge *edge = &slice->locks[i];
 		Session *waiter = enter_session(graph, edge->waiter_pid);
-		Session *blocker = enter_session(graph, edge->blocker_pid);
+		Session *blocker = enter_session(graph, blocker_number(graph, edge));
 
 		if (waiter->wants == NULL)
 			waiter->wants = describe_lock(edge, edge->waiter_mode);
@@ -276,8 +292,8 @@ draw(Graph *graph, const Session *session, const char *indent, const char *branc
 
 	check_stack_depth();
 	row[TREE] = psprintf("%s%s%s", indent, branch, session->name);
-	row[PID] = pce_cell_pid(session->pid);
-	row[BLOCKED_BY] = blocker ? pce_cell_pid(blocker->pid) : NULL;
+	row[PID] = pce_cell_pid(Max(session->pid, 0));
+	row[BLOCKED_BY] = blocker ? pce_cell_pid(Max(blocker->pid, 0)) : NULL;
 	if (session->seen != 0)
 		row[SECONDS] = psprintf("%.1f", pce_seconds_between(session->since, session->seen));
 	row[STATE] = describe_state(session);

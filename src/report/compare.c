@@ -16,6 +16,9 @@
 #define MAX_EVENTS 200
 #define TEXT_SIZE 256
 
+/* A query is compared only if what may have been forgotten of it is this small a part. */
+#define MOST_FORGOTTEN 0.1
+
 enum
 {
 	ARG_A,
@@ -58,6 +61,8 @@ typedef struct PlanVote
 typedef struct QueryWork
 {
 	char text[TEXT_SIZE];
+	bool known;
+	bool whole; /* it was met before any query was forgotten */
 	Sums seconds;
 	Sums ms;
 	Sums calls;
@@ -106,6 +111,9 @@ add_statement(Comparison *comparison, const PceStatement *statement, int batch)
 									 statement->total_ms)
 						  ->payload;
 
+	if (!work->known)
+		work->whole = !comparison->queries->forgot;
+	work->known = true;
 	if (work->text[0] == '\0' && statement->query != NULL)
 		strlcpy(work->text, statement->query, TEXT_SIZE);
 	work->ms[side][batch] += statement->total_ms;
@@ -127,8 +135,8 @@ add_slice(const PceSlice *slice, void *arg)
 	{
 		if (!isfinite(slice->kpis[kpi]))
 			continue;
-		comparison->kpi_sum[kpi][side][batch] += slice->kpis[kpi] * slice->seconds;
-		comparison->kpi_weight[kpi][side][batch] += slice->seconds;
+		comparison->kpi_sum[kpi][side][batch] += slice->kpis[kpi] * pce_slice_weight(slice, kpi);
+		comparison->kpi_weight[kpi][side][batch] += pce_slice_weight(slice, kpi);
 	}
 	for (int i = 0; i < slice->nsamples; i++)
 	{
@@ -263,7 +271,7 @@ add_difference(PceTable *table, const Difference *difference)
 }
 
 /* What was done on purpose, from the start of the earlier period to the end of the later. */
-static void
+static int
 add_changes(PceTable *table, const PceWindow *a, const PceWindow *b)
 {
 	static const char *const kinds[] = {"setting",	 "ddl",		   "restart",
@@ -288,10 +296,11 @@ add_changes(PceTable *table, const PceWindow *a, const PceWindow *b)
 			row[VERDICT] = "changed";
 		}
 	}
+	return omitted;
 }
 
 PceTable *
-pce_compare(const PceWindow *a, const PceWindow *b, bool everything, int max_measured)
+pce_compare(const PceWindow *a, const PceWindow *b, bool everything, int max_measured, int *omitted)
 {
 	PceTable *table = pce_table_create(columns, NUM_COLUMNS);
 	Comparison *comparison = palloc0(sizeof(Comparison));
@@ -314,13 +323,22 @@ pce_compare(const PceWindow *a, const PceWindow *b, bool everything, int max_mea
 	compare_kpis(comparison);
 	compare_waits(comparison);
 	queries = pce_groups_sorted(comparison->queries, &nqueries);
+	*omitted = 0;
 	for (int i = 0; i < nqueries; i++)
-		compare_query(comparison, queries[i]->payload);
+	{
+		QueryWork *work = queries[i]->payload;
+
+		if (work->whole || comparison->queries->undercount <= MOST_FORGOTTEN * queries[i]->weight)
+			compare_query(comparison, work);
+		else
+			(*omitted)++;
+	}
 	list_sort(comparison->differences, largest_first);
+	*omitted += Max(0, list_length(comparison->differences) - max_measured);
 	comparison->differences = list_truncate(comparison->differences, max_measured);
 	foreach (cell, comparison->differences)
 		add_difference(table, lfirst(cell));
-	add_changes(table, a, b);
+	*omitted += add_changes(table, a, b);
 	return table;
 }
 
@@ -346,7 +364,11 @@ perfce_compare(PG_FUNCTION_ARGS)
 	PceWindow a = arg_period(fcinfo, ARG_A, "a");
 	PceWindow b = arg_period(fcinfo, ARG_B, "b");
 	bool everything = !PG_ARGISNULL(ARG_EVERYTHING) && PG_GETARG_BOOL(ARG_EVERYTHING);
+	int omitted;
 
-	pce_table_return(pce_compare(&a, &b, everything, PG_INT32_MAX), fcinfo, width);
+	pce_table_return(pce_compare(&a, &b, everything, PG_INT32_MAX, &omitted), fcinfo, width);
+	if (omitted > 0)
+		ereport(NOTICE, errmsg("at least %d light queries and common events are left out", omitted),
+				errhint("Compare shorter periods, or raise perfce.analysis_memory."));
 	return (Datum) 0;
 }

@@ -9,9 +9,10 @@
 
 /*
  * The rows of perfce_compare(), with at most max_measured of them for KPIs, waits and queries.
- * Without "everything", noise is left out, except in latency and throughput.
+ * Without "everything", noise is left out, except in latency and throughput.  *omitted counts
+ * the differences, light queries and events that there was no room for.
  */
 extern PceTable *pce_compare(const PceWindow *a, const PceWindow *b, bool everything,
-							 int max_measured);
+							 int max_measured, int *omitted);
 
 #endif

@@ -117,7 +117,7 @@ pce_append_dot(StringInfo out, const char *text)
 		if (code == '\n')
 			appendStringInfoString(out, "\\n");
 		else if (code > LAST_ASCII || is_one_of(code, "<&"))
-			appendStringInfo(out, "&#%u;", code);
+			appendStringInfo(out, "&#%u;", code > 0xffff ? 0xfffd : code); /* it garbles 4 bytes */
 		else
 			appendStringInfo(out, "%s%c", is_one_of(code, "\"\\") ? "\\" : "", (char) code);
 	}

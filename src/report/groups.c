@@ -71,6 +71,7 @@ forget_lighter_half(PceGroups *groups)
 	int count;
 	PceGroup **sorted = pce_groups_sorted(groups, &count);
 
+	groups->undercount += sorted[count / 2]->weight;
 	for (int i = count / 2; i < count; i++)
 	{
 		PceGroup entry = *sorted[i];

@@ -31,7 +31,8 @@ typedef struct PceGroups
 	Size payload_size;
 	Size used_bytes;
 	double total;
-	bool forgot; /* it has been full */
+	bool forgot;	   /* it has been full */
+	double undercount; /* the most that a key can have lost */
 } PceGroups;
 
 extern PceGroups *pce_groups_create(Size payload_size);

@@ -40,7 +40,7 @@ typedef struct Totals
 typedef struct Gauges
 {
 	double sum[PCE_NUM_KPIS];
-	double seconds[PCE_NUM_KPIS];
+	double weight[PCE_NUM_KPIS];
 } Gauges;
 
 typedef struct Counter
@@ -173,8 +173,8 @@ add_to_gauges(const PceSlice *slice, void *arg)
 	{
 		if (!isfinite(slice->kpis[kpi]))
 			continue;
-		gauges->sum[kpi] += slice->kpis[kpi] * slice->seconds;
-		gauges->seconds[kpi] += slice->seconds;
+		gauges->sum[kpi] += slice->kpis[kpi] * pce_slice_weight(slice, kpi);
+		gauges->weight[kpi] += pce_slice_weight(slice, kpi);
 	}
 }
 
@@ -188,11 +188,11 @@ put_gauges(ReturnSetInfo *result)
 
 	pce_ring_scan(now - USECS_PER_SEC - GAUGE_US, DT_NOEND, PCE_PART_KPIS, add_to_gauges, &gauges);
 	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
-		if (gauges.seconds[kpi] > 0)
+		if (gauges.weight[kpi] > 0)
 			put_metric(result, "perfce_kpi_value",
 					   psprintf("{\"kpi\": \"%s\", \"unit\": \"%s\"}", pce_kpis[kpi].name,
 								pce_kpis[kpi].unit),
-					   gauges.sum[kpi] / gauges.seconds[kpi]);
+					   gauges.sum[kpi] / gauges.weight[kpi]);
 	if (latest != 0)
 		put_metric(result, "perfce_history_age_seconds", "{}", pce_seconds_between(latest, now));
 }

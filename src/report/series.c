@@ -23,7 +23,7 @@ pce_series_add(const PceSlice *slice, void *arg)
 	PceSeries *series = arg;
 	double band_s[PCE_NUM_BANDS] = {0};
 	int first = pce_step_at(&series->steps, slice->ts);
-	int last = pce_step_at(&series->steps, slice->ts + slice->seconds * USECS_PER_SEC - 1);
+	int last = pce_last_step(&series->steps, slice);
 	double part = 1.0 / (last - first + 1);
 
 	for (int i = 0; i < slice->nsamples; i++)
@@ -43,10 +43,12 @@ pce_series_add(const PceSlice *slice, void *arg)
 			step->band_s[band] += band_s[band] * part;
 		for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
 		{
+			double weight = pce_slice_weight(slice, kpi) * part;
+
 			if (!isfinite(slice->kpis[kpi]))
 				continue;
-			step->kpi_sum[kpi] += slice->kpis[kpi] * slice->seconds * part;
-			step->kpi_weight[kpi] += slice->seconds * part;
+			step->kpi_sum[kpi] += slice->kpis[kpi] * weight;
+			step->kpi_weight[kpi] += weight;
 		}
 	}
 }

@@ -66,8 +66,11 @@ list_particulars(const PceDossier *dossier)
 	facts = add_fact(facts, "Baseline",
 					 diagnosis->has_baseline ? pce_word_window(&diagnosis->baseline) : "none");
 	if (dossier->filter != NULL)
-		facts = add_fact(facts, "Filter",
-						 "narrows the verdict, sessions and queries, but not the KPIs");
+		facts = add_fact(
+			facts, "Filter",
+			pce_filter_sample_only_column(dossier->filter) != NULL
+				? "narrows the verdict, sessions and waits; all else is of the whole server"
+				: "narrows the verdict, sessions, waits and top queries; all else is of the whole server");
 	return facts;
 }
 
@@ -190,9 +193,11 @@ list_sections(const PceDossier *dossier)
 	const PceDiagnosis *diagnosis = dossier->diagnosis;
 	TimestampTz blocked = dossier->most_blocked;
 	PceTable *locks = blocked != 0 ? pce_blockers(blocked, diagnosis->window.node) : NULL;
-	PceTable *changes = diagnosis->has_baseline
-							? pce_compare(&diagnosis->baseline, &diagnosis->window, false, MAX_ROWS)
-							: NULL;
+	int unlisted = 0;
+	PceTable *changes =
+		diagnosis->has_baseline
+			? pce_compare(&diagnosis->baseline, &diagnosis->window, false, MAX_ROWS, &unlisted)
+			: NULL;
 	const char *omitted =
 		psprintf("%d events of the commonest kinds are left out.", dossier->omitted_events);
 	PceChapter *sections[] = {
@@ -203,8 +208,10 @@ list_sections(const PceDossier *dossier)
 					 locks, MAX_ROWS, true),
 		make_section("Evidence", NULL, tabulate_evidence(dossier), 2 * MAX_ROWS, true),
 		make_section("Top waits", NULL, dossier->waits, MAX_ROWS, true),
-		make_section("What changed", "From the baseline (a) to the window (b).", changes,
-					 2 * MAX_ROWS, true),
+		make_section("What changed",
+					 psprintf("From the baseline (a) to the window (b).%s",
+							  unlisted > 0 ? " The smaller changes are left out." : ""),
+					 changes, 2 * MAX_ROWS, true),
 		make_section("Slowest outliers", NULL, pce_spikes(&diagnosis->window, MAX_SPIKES),
 					 MAX_SPIKES, true),
 		make_section("Events", dossier->omitted_events > 0 ? omitted : NULL,

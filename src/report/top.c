@@ -97,10 +97,16 @@ parse_by(Top *top, const char *by)
 }
 
 static void
-add_sample(Top *top, const PceSample *sample)
+spread(double *steps, int first, int last, double amount)
+{
+	for (int step = first; step <= last; step++)
+		steps[step] += amount / (last - first + 1);
+}
+
+static void
+add_sample(Top *top, const PceSample *sample, int first, int last)
 {
 	char buffer[PCE_ACTIVITY_SIZE];
-	int step = pce_step_at(&top->steps, sample->ts);
 	double *trend;
 
 	resetStringInfo(&top->key);
@@ -115,8 +121,8 @@ add_sample(Top *top, const PceSample *sample)
 		appendStringInfoChar(&top->key, '\0');
 	}
 	trend = pce_groups_add(top->groups, top->key.data, top->key.len, sample->weight)->payload;
-	trend[step] += sample->weight;
-	top->sampled_s[step] += sample->weight;
+	spread(trend, first, last, sample->weight);
+	spread(top->sampled_s, first, last, sample->weight);
 }
 
 static void
@@ -124,11 +130,13 @@ add_slice(const PceSlice *slice, void *arg)
 {
 	Top *top = arg;
 	MemoryContext outer = MemoryContextSwitchTo(top->scratch);
+	int first = pce_step_at(&top->steps, slice->ts);
+	int last = pce_last_step(&top->steps, slice);
 
-	top->covered_s[pce_step_at(&top->steps, slice->ts)] += slice->covered;
+	spread(top->covered_s, first, last, slice->covered);
 	for (int i = 0; i < slice->nsamples; i++)
 		if (pce_filter_sample(top->filter, &slice->samples[i]))
-			add_sample(top, &slice->samples[i]);
+			add_sample(top, &slice->samples[i], first, last);
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(top->scratch);
 }

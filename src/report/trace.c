@@ -80,8 +80,9 @@ write_span(const PceLaneSpan *span, void *arg)
 	pfree(query);
 }
 
-/* Those that last are asynchronous slices, which alone may overlap without nesting. */
-static void
+/* Those that last are asynchronous slices, which alone may overlap without nesting.  Returns how
+ * many were left out. */
+static int
 write_events(const Trace *trace, const PceWindow *window)
 {
 	int omitted;
@@ -103,6 +104,7 @@ write_events(const Trace *trace, const PceWindow *window)
 		begin_record(trace, 'e', SERVER_PID, event->ended, event->kind);
 		appendStringInfo(trace->out, ",\"cat\":\"event\",\"id\":%d}", id);
 	}
+	return omitted;
 }
 
 static void
@@ -138,6 +140,7 @@ pce_report_trace(StringInfo out, const PceRequest *request)
 	Trace trace = {out, pce_lanes_create(&window, request->filter),
 				   pce_series_create(&window, NULL, MAX_STEPS), window.since};
 	const char *caveat;
+	int omitted_events;
 
 	pce_window_scan(&window, PCE_PART_KPIS | PCE_PART_SAMPLES, first_pass, &trace);
 	pce_lanes_choose(trace.lanes, MAX_PROCESSES, MAX_SPANS);
@@ -146,7 +149,7 @@ pce_report_trace(StringInfo out, const PceRequest *request)
 	name_track(&trace, SERVER_PID, "events and KPIs");
 	for (int i = 0; i < trace.lanes->nlanes; i++)
 		name_track(&trace, trace.lanes->lanes[i].pid, trace.lanes->lanes[i].process);
-	write_events(&trace, &window);
+	omitted_events = write_events(&trace, &window);
 	for (size_t i = 0; i < lengthof(counters); i++)
 		write_counter(&trace, counters[i]);
 	pce_lanes_scan(trace.lanes, write_span, &trace);
@@ -157,5 +160,7 @@ pce_report_trace(StringInfo out, const PceRequest *request)
 	caveat = pce_lanes_caveat(trace.lanes);
 	if (caveat != NULL)
 		appendStringInfo(out, ",\"note\":\"%s\"", caveat);
+	if (omitted_events > 0)
+		appendStringInfo(out, ",\"omitted_events\":%d", omitted_events);
 	appendStringInfoString(out, "}}\n");
 }

@@ -43,6 +43,15 @@ round_up(int64 value, int64 unit)
 	return value - rest + (rest > 0 ? unit : 0);
 }
 
+static bool
+only_rolled_up(const char *node, TimestampTz minute)
+{
+	TimestampTz end = minute + USECS_PER_MINUTE;
+
+	return pce_history_frames.extent(node, PCE_STREAM_BULK, minute, end).first == DT_NOEND &&
+		   pce_history_frames.extent(node, PCE_STREAM_ROLLUP_BULK, minute, end).first != DT_NOEND;
+}
+
 PceWindow
 pce_window_recorded(const PceWindow *window)
 {
@@ -54,6 +63,14 @@ pce_window_recorded(const PceWindow *window)
 		first = last = GetCurrentTimestamp();
 	recorded.since = round_up(Min(Max(window->since, first), last), USECS_PER_SEC);
 	recorded.until = round_up(Max(Min(window->until, last), recorded.since), USECS_PER_SEC);
+
+	TimestampTz first_minute = round_up(recorded.since + 1, USECS_PER_MINUTE) - USECS_PER_MINUTE;
+	TimestampTz last_minute = round_up(recorded.until, USECS_PER_MINUTE) - USECS_PER_MINUTE;
+
+	if (recorded.since < recorded.until && only_rolled_up(window->node, first_minute))
+		recorded.since = first_minute;
+	if (recorded.since < recorded.until && only_rolled_up(window->node, last_minute))
+		recorded.until = last_minute + USECS_PER_MINUTE;
 	return recorded;
 }
 
@@ -75,6 +92,12 @@ int
 pce_step_at(const PceSteps *steps, TimestampTz ts)
 {
 	return (int) Min(Max((ts - steps->start) / steps->step_us, 0), steps->count - 1);
+}
+
+int
+pce_last_step(const PceSteps *steps, const PceSlice *slice)
+{
+	return pce_step_at(steps, slice->ts + slice->seconds * USECS_PER_SEC - 1);
 }
 
 static void

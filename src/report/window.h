@@ -23,7 +23,10 @@ typedef struct PceSteps
 /* Roll-ups keep a minute's totals, but not the order of things within it. */
 #define pce_is_rollup(slice) ((slice)->seconds >= SECS_PER_MINUTE)
 
-/* The part of a window that lies within its node's history, in whole seconds; it may be empty. */
+/*
+ * The part of a window that lies within its node's history, in whole seconds, or in whole minutes
+ * where only roll-ups are left.  It may be empty.
+ */
 extern PceWindow pce_window_recorded(const PceWindow *window);
 
 /* Divides a window that pce_window_recorded() returned into 1 to max_count steps. */
@@ -31,6 +34,9 @@ extern PceSteps pce_window_steps(const PceWindow *recorded, int max_count);
 
 /* The step that holds a time; the first or the last for a time outside them all. */
 extern int pce_step_at(const PceSteps *steps, TimestampTz ts);
+
+/* The last step that a slice reaches into. */
+extern int pce_last_step(const PceSteps *steps, const PceSlice *slice);
 
 /* Like pce_history_scan(), except that the slice's strings too last only until the visitor returns.
  */

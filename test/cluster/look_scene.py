@@ -72,7 +72,8 @@ def _start_workload(pg: Cluster) -> None:
 @functools.cache
 def recorded_scene() -> Scene:
     """Its cluster lasts until the tests end."""
-    pg = Cluster({"autovacuum": "off", "synchronous_commit": "off"}).start()
+    pg = Cluster({"autovacuum": "off", "synchronous_commit": "off",
+                  "max_prepared_transactions": 2}).start()
     with pg.client_scope():
         _start_workload(pg)
         began = next_second(pg)

@@ -56,6 +56,17 @@ def test_top_keeps_its_total_among_more_groups_than_fit(pg):
     assert float(sum(seconds for _, seconds in rows)) == pytest.approx(60 * SESSIONS, abs=2)
 
 
+def test_compare_calls_no_query_new_that_it_forgot(pg):
+    minute = generate(START, 60, sessions=2, queries=600)
+    for number in range(2):
+        plant(pg, "varied", shifted(minute, timedelta(minutes=number)))
+    rows, notices, _ = measured(
+        pg, "SET perfce.analysis_memory = '1MB'; SELECT change FROM perfce_compare("
+            "tstzrange(%s, %s), tstzrange(%s, %s), 'varied') WHERE verdict = 'differs'",
+        [START + timedelta(minutes=number) for number in (0, 1, 1, 2)])
+    assert rows == [] and "are left out" in notices
+
+
 def test_timeline_coarsens_and_says_so(pg):
     [(spans, processes, seconds)], notices, grown_mb = measured(
         pg, "SELECT count(*), count(DISTINCT pid), sum(seconds) FROM perfce_timeline(%s, %s,"
@@ -82,6 +93,9 @@ def test_roll_ups_still_give_totals_and_a_lock_tree(cluster):
     cluster.poll("SELECT count(DISTINCT ts) = 3 FROM perfce_kpis(%s, %s, 'old')", window)
 
     assert cluster.rows(top, window) == before
+    assert cluster.rows(top, [START + timedelta(seconds=10), START + timedelta(seconds=50)]) == \
+        cluster.rows(top, [START, START + timedelta(minutes=1)]) != []
+    assert "?" not in cluster.value(top.replace("key, seconds", "trend"), window)
     blockers = "SELECT blocked_by FROM perfce_blockers(%s, 'old')", [START + timedelta(seconds=90)]
     assert [pid is None for pid in cluster.column(*blockers)] == [True] + [False] * 7
     assert "only a roll-up" in cluster.execute(*blockers)[0]

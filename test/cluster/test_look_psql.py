@@ -123,6 +123,25 @@ def test_blockers_shows_every_head_and_survives_a_deadlock(scene):
     assert "deadlock" in states[pids[3]] + states[pids[4]]
 
 
+def test_blockers_tells_prepared_transactions_apart(scene):
+    pg = scene.pg
+    for key in 11, 12:
+        pg.execute(f"BEGIN; SELECT pg_advisory_xact_lock({key}); PREPARE TRANSACTION 'gid{key}'")
+    xids = pg.column("SELECT transaction::text FROM pg_prepared_xacts ORDER BY gid")
+    waiters = {key: pg.connect() for key in (11, 12)}
+    pids = [session.get_backend_pid() for session in waiters.values()]
+    threads = [start_waiting(pg, session, f"SELECT pg_advisory_xact_lock({key})")
+               for key, session in waiters.items()]
+    record_until(pg, next_second(pg) + timedelta(seconds=1))
+    rows = pg.rows("SELECT tree, pid FROM perfce_blockers(width => NULL)")
+    for key, thread in zip(waiters, threads):
+        pg.execute(f"ROLLBACK PREPARED 'gid{key}'")
+        thread.join()
+
+    assert {head[0].split()[-1]: waiter[1] for head, waiter in zip(rows[::2], rows[1::2])} == \
+        dict(zip(xids, pids))
+
+
 def test_timeline_joins_samples_into_spans_beside_the_events(scene):
     rows = scene.pg.dicts("SELECT * FROM perfce_timeline(%s, %s, width => NULL)", scene.whole)
     assert [row["began"] for row in rows] == sorted(row["began"] for row in rows)
@@ -164,6 +183,14 @@ def test_compare_finds_each_kind_of_change(scene):
     assert "UPDATE pgbench_accounts" in items["query"]
     assert "catalog_id" in items["plan"] and "b: Seq Scan" in items["plan"]
     assert "work_mem" in items["setting"] and "DROP INDEX" in items["ddl"]
+
+
+def test_compare_weighs_latency_by_calls(scene):
+    [latency] = [row["a"] for row in scene.pg.dicts(COMPARE, [*scene.whole, *scene.calm])
+                 if row["item"] == "latency"]
+    assert float(latency) == pytest.approx(scene.pg.value(
+        "SELECT 1000 * sum(value) FILTER (WHERE kpi = 'db_time') "
+        "/ sum(value) FILTER (WHERE kpi = 'calls') FROM perfce_kpis(%s, %s)", scene.whole), rel=0.1)
 
 
 def test_compare_finds_no_difference_between_a_period_and_itself(scene):
