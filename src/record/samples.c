@@ -144,6 +144,21 @@ unbiased_state(PceProcess *process, const PceThreadState *thread)
 	return PCE_KERNEL_RUNNING;
 }
 
+/*
+ * The kernel is asked a moment after the wait event is read, and a short statement can end in
+ * between.  A sleep that the backend has announced since then is not the sampled instant's.
+ */
+static void
+discount_later_sleep(const PceProcess *process, PceThreadState *thread)
+{
+	if (process->wait == 0 && process->proc->wait_event_info != 0 &&
+		(thread->state == PCE_KERNEL_SLEEPING || thread->state == PCE_KERNEL_DISK))
+		*thread = (PceThreadState){.pid = thread->pid,
+								   .state = PCE_KERNEL_RUNNING,
+								   .cpu_ns = thread->cpu_ns,
+								   .run_queue_ns = thread->run_queue_ns};
+}
+
 static void
 describe_thread(const PceThreadState *thread, int client_socket, PceSample *sample)
 {
@@ -205,6 +220,9 @@ pce_take_samples(PceDraft *draft, PceThreads *threads, int64 ts, double weight)
 
 	/* The kernel first: its answer should be of nearly the same instant as the wait events. */
 	pce_threads_sample(threads, states, nstates);
+	for (Subject *subject = subjects; subject < subjects + nsubjects; subject++)
+		if (subject->thread >= 0)
+			discount_later_sleep(subject->process, &states[subject->thread]);
 
 	PceSample *sample = pce_draft_samples(draft, nsubjects);
 

@@ -81,6 +81,15 @@ def test_a_sample_has_both_views_and_time_adds_up(history):
     assert sum(row["value"] for row in connections) == pytest.approx(42, rel=0.25)
 
 
+def test_a_short_statement_is_not_shown_asleep_without_a_wait_event(history):
+    history.pgbench("SELECT count(*) FROM generate_series(1, 500);\n", "-c", "4", "-R", "2500",
+                    "-T", "5")
+    history.settle()
+    states = [row["kernel_state"] for row in history.rows(
+        "perfce_samples", "application = %(a)s AND wait_event IS NULL", a=history.application)]
+    assert states and states.count("sleeping") <= 1 + 0.2 * len(states)
+
+
 def test_an_outlier_is_kept_by_itself(history):
     session = history.session().run(*["SELECT pg_sleep(0), 'usual'"] * 20)
     history.settle()
