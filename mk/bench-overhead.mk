@@ -2,7 +2,7 @@
 
 bench-overhead: ## Measure what recording costs, in 26 minutes (PARTS='cpu hooks', QUICK=1)
 	@$(MAKE) -s all
-	@PG_CONFIG='$(PG_CONFIG)' PYTHONPATH=test:test/bench $(PYTHON) -m overhead \
+	@PG_CONFIG='$(PG_CONFIG)' PYTHONPATH=test $(PYTHON) -m bench.overhead \
 		$(if $(QUICK),--quick) $(PARTS)
 
 .PHONY: bench-overhead

@@ -98,10 +98,12 @@ def experiment(pg: Cluster) -> None:
     show(pg, "SELECT step, fault, intensity, dose FROM perfce_chaos_campaign("
              "'{cpu,io,lock}', '{0.4,0.9}', duration => '7 s', rest => '5 s');")
     show(pg, "CALL perfce_chaos_wait();")
-    show(pg, "SELECT fault, intensity, state, outcome FROM perfce_experiments ORDER BY 1, 2;", *WRAP)
+    show(pg, "SELECT fault, intensity, state, outcome FROM perfce_experiments ORDER BY 1, 2;",
+         *WRAP)
     say("Training learns a causal graph, and fits its equations to history and experiments.")
     show(pg, "SELECT * FROM perfce_train();", "-x")
-    show(pg, "SELECT * FROM perfce_edges() WHERE std_error > 0 "
+    show(pg, "SELECT cause, effect, weight::real, std_error::real, method, origin\n"
+             "  FROM perfce_edges() WHERE std_error > 0 "
              "ORDER BY abs(weight) / std_error DESC LIMIT 10;")
 
 

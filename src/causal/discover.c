@@ -176,7 +176,7 @@ static Family
 prune(Searcher *searcher, int effect, int nrequired, int count)
 {
 	PceRegression *fit = searcher->fit;
-	Family family = {0};
+	Family family;
 	int worst;
 
 	regress(searcher, effect, count);

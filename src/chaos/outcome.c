@@ -8,6 +8,7 @@
 #include "lib/stringinfo.h"
 
 #include "chaos/shift.h"
+#include "units.h"
 
 #define BASELINE_SLICES 15
 #define BASELINE_REACH_US (10 * USECS_PER_MINUTE)
@@ -99,11 +100,11 @@ effect_on(const Measurement *measurement, int measure)
 	return (PceJournalEffect){shift.before, shift.change, shift.low, shift.high};
 }
 
-/* Three digits, with no exponent for the sizes that rates and byte counts have. */
 static char *
-number(double value, const char *sign)
+quantity(int kpi, double value, const char *sign)
 {
-	return psprintf(fabs(value) >= 100 ? "%s%.0f" : "%s%.3g", value >= 0 ? sign : "", value);
+	return psprintf("%s%s", value >= 0 ? sign : "",
+					pce_format_quantity(value, pce_kpis[kpi].unit).text);
 }
 
 static void
@@ -111,12 +112,12 @@ describe(StringInfo words, int kpi, const PceJournalEffect *effect, bool with_in
 {
 	if (kpi < 0 || isnan(effect->change))
 		return;
-	appendStringInfo(words, "%s%s %s -> %s %s", words->len > 0 ? "; " : "", pce_kpis[kpi].name,
-					 number(effect->before, ""), number(effect->before + effect->change, ""),
-					 pce_kpis[kpi].unit);
+	appendStringInfo(words, "%s%s %s -> %s", words->len > 0 ? "; " : "", pce_kpis[kpi].name,
+					 quantity(kpi, effect->before, ""),
+					 quantity(kpi, effect->before + effect->change, ""));
 	if (with_interval && !isnan(effect->low))
-		appendStringInfo(words, " (95%% interval %s to %s)", number(effect->low, "+"),
-						 number(effect->high, "+"));
+		appendStringInfo(words, " (95%% interval %s to %s)", quantity(kpi, effect->low, "+"),
+						 quantity(kpi, effect->high, "+"));
 }
 
 static char *

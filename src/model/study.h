@@ -54,7 +54,7 @@ extern bool pce_study_is_of_latency(const PceStudy *study);
 extern bool pce_study_compare(PceStudy *study);
 
 /* Raises the error that explains such a failure. */
-extern void pce_study_refuse(const PceStudy *study);
+extern void pce_study_refuse(const PceStudy *study) __attribute__((noreturn));
 
 /* Takes the model's equations or, without any, fits some to the incident and its baseline. */
 extern void pce_study_equations(PceStudy *study);

@@ -59,7 +59,7 @@ read_setting(PceStudy *study)
 		return (Setting){sem, calm_row(sem)};
 	if (study->metrics == NULL)
 		pce_study_read_all(study);
-	if (study->incident->nrows == 0)
+	if (study->incident == NULL || study->incident->nrows == 0)
 		pce_study_refuse(study);
 	if (sem == NULL)
 		sem = pce_fit_metrics(study->env, study->metrics,

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 int
-gettimeofday(struct timeval *restrict now, void *restrict zone)
+gettimeofday(struct timeval *restrict tv, void *restrict tz)
 {
 	const char *path = getenv("CLOCK_OFFSET_FILE");
 	int saved_errno = errno;
@@ -27,8 +27,8 @@ gettimeofday(struct timeval *restrict now, void *restrict zone)
 		close(file);
 	}
 	clock_gettime(CLOCK_REALTIME, &real);
-	now->tv_sec = real.tv_sec + strtol(offset, NULL, 10);
-	now->tv_usec = real.tv_nsec / 1000;
+	tv->tv_sec = real.tv_sec + strtol(offset, NULL, 10);
+	tv->tv_usec = real.tv_nsec / 1000;
 	errno = saved_errno;
 	return 0;
 }

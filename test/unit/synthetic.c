@@ -109,7 +109,7 @@ print(const PceCodecArena *arena, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(buffer, sizeof(buffer), format, arguments);
 	va_end(arguments);
-	return strcpy(arena->alloc(arena->owner, strlen(buffer) + 1), buffer);
+	return memcpy(arena->alloc(arena->owner, strlen(buffer) + 1), buffer, strlen(buffer) + 1);
 }
 
 static PceStatement

@@ -56,7 +56,8 @@ pass(Pipe *pipe, PceStream stream, const PceSlice *slice)
 
 	const PceSlice *decoded = pce_decode(pipe->decoders[stream], frames.items);
 
-	if (!CHECK(decoded != NULL))
+	CHECK(decoded != NULL);
+	if (decoded == NULL)
 		exit(1);
 	CHECK(decoded->ts == slice->ts && decoded->seconds == slice->seconds);
 	CHECK_NEAR(decoded->covered, slice->covered, 1e-6);

@@ -82,8 +82,8 @@ def confounding(cursor: Any) -> None:
             cursor.execute("SELECT estimate FROM perfce_effect('x', 'y', source => 'planted', "
                            "controls => %s, method => 'ols')", (["w"] if "w" in columns else [],))
             plain_errors.append((cursor.fetchone()[0] - EFFECT) ** 2)
-        print(f"confounder {kind:8} {method:3}: squared error {statistics.fmean(errors):.4f}, least "
-              f"squares' {statistics.fmean(plain_errors):.4f}; 95% intervals cover "
+        print(f"confounder {kind:8} {method:3}: squared error {statistics.fmean(errors):.4f}, "
+              f"least squares' {statistics.fmean(plain_errors):.4f}; 95% intervals cover "
               f"{covered / SEEDS:.2f} (what-if), {effect_covered / SEEDS:.2f} (effect)", flush=True)
 
 

@@ -43,7 +43,8 @@ def petshop(cursor: Any, data: Path, fold: Optional[str]) -> None:
         if model != case["normal_file"] + suffix:
             model = case["normal_file"] + suffix
             load(cursor, "normal", folder / case["normal_file"], suffix)
-            cursor.execute("DROP TABLE IF EXISTS graph; CREATE TABLE graph (cause text, effect text)")
+            cursor.execute("DROP TABLE IF EXISTS graph; "
+                           "CREATE TABLE graph (cause text, effect text)")
             cursor.executemany("INSERT INTO graph VALUES (%s, %s)", [
                 (edge["cause"] + suffix, edge["effect"] + suffix)
                 for edge in read(folder / case["normal_file"].replace("normal", "graph"))])
