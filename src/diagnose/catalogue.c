@@ -131,19 +131,3 @@ pce_backup_client_rise(const PceContrast *contrast, PceKpi kpi)
 				pce_tally_value(contrast->before, kpi, programs[i]);
 	return fmax(0, rise);
 }
-
-const PceChange *
-pce_most_in_state(const PceContrast *contrast, PceNode state)
-{
-	const PceChange *most = NULL;
-	ListCell *cell;
-
-	foreach (cell, contrast->changes)
-	{
-		const PceChange *change = lfirst(cell);
-
-		if (change->now->key.matched && change->extra[state] > (most ? most->extra[state] : 0))
-			most = change;
-	}
-	return most;
-}

@@ -73,7 +73,4 @@ extern const PceEvent *pce_setting_change(const PceContrast *contrast, const cha
 /* The part of a neighbours' KPI that this server's own backup programs added. */
 extern double pce_backup_client_rise(const PceContrast *contrast, PceKpi kpi);
 
-/* The query with the most added time in a state; NULL if there is none. */
-extern const PceChange *pce_most_in_state(const PceContrast *contrast, PceNode state);
-
 #endif

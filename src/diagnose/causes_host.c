@@ -170,7 +170,10 @@ memory_limit_fell(const PceContrast *contrast)
 	return pce_ramp(1 / pce_ratio(contrast, PCE_KPI_MEMORY_LIMIT, 0), 1.02, 1.15);
 }
 
-/* A scan too large for the cache also refaults; memory is the cause when there is less of it. */
+/*
+ * A scan too large for the cache also refaults, and so does a library that is loaded after a long
+ * rest.  Memory is the cause when there is less of it, or when the same work now waits for pages.
+ */
 static void
 press_memory(const PceContrast *contrast, double *pressures)
 {
@@ -183,6 +186,9 @@ press_memory(const PceContrast *contrast, double *pressures)
 					   pce_ratio(contrast, PCE_KPI_CALLS, 1) > 1.5);
 	double refaults_alone =
 		same_work *
+		pce_ramp((contrast->excess[PCE_PAGING] + contrast->excess[PCE_DATA_READ]) /
+					 contrast->total_excess,
+				 0.02, 0.1) *
 		(pce_added_disk_bytes(contrast) > 10 * pce_rise(contrast, PCE_KPI_IO_NEIGHBORS)) *
 		pce_ramp(pce_rise(contrast, PCE_KPI_MEMORY_REFAULTS), 200, 1000);
 	double evidence = fmax(thrashing * taken, refaults_alone);

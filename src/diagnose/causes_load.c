@@ -74,8 +74,11 @@ claim_expensive(const PceContrast *contrast, const PceChange *change)
 		const PceQuery *query = change->now;
 		double own = query->states[PCE_CPU] + query->states[PCE_SLEEP];
 
-		heavier = fmax(pce_ramp(PCE_PER_CALL_RATIO(change, buffers, 2), 2, 4),
-					   pce_ramp(own / (change->growth * change->before->time), 2.5, 5));
+		/* A waiter for a row wakes up, and reads it again, for some of those ahead of it. */
+		double turns = 1 + query->states[PCE_ROW_QUEUE] / 2;
+
+		heavier = fmax(pce_ramp(PCE_PER_CALL_RATIO(change, buffers, 2) / turns, 2, 4),
+					   pce_ramp(own / (change->growth * change->before->time) / turns, 2.5, 5));
 	}
 	return fmax(heavier, frequent * heaviness(contrast, change));
 }

@@ -66,6 +66,22 @@ pce_top_tally(const PcePeriod *period, int kind)
 	return top_tally(period, NULL, kind);
 }
 
+const PceChange *
+pce_most_in_state(const PceContrast *contrast, PceNode state)
+{
+	const PceChange *most = NULL;
+	ListCell *cell;
+
+	foreach (cell, contrast->changes)
+	{
+		const PceChange *change = lfirst(cell);
+
+		if (change->now->key.matched && change->extra[state] > (most ? most->extra[state] : 0))
+			most = change;
+	}
+	return most;
+}
+
 static double
 limit_tightened(const PceContrast *contrast, PceKpi limit, PceKpi reads, PceKpi writes)
 {

@@ -96,6 +96,9 @@ extern double pce_cpu_demand(const double *states);
 extern const PceTally *pce_top_riser(const PceContrast *contrast, int kind);
 extern const PceTally *pce_top_tally(const PcePeriod *period, int kind);
 
+/* The query with the most added time in a state; NULL if there is none. */
+extern const PceChange *pce_most_in_state(const PceContrast *contrast, PceNode state);
+
 /* How surely a cgroup limit on I/O was set or lowered to where it binds, from 0 to 1. */
 extern double pce_io_limit_tightened(const PceContrast *contrast);
 

@@ -24,7 +24,7 @@ typedef struct Load
 typedef struct Application
 {
 	const char *name;
-	Load before;
+	double usual_calls;
 	Load now;
 	Load without; /* at the incident's rate of calls */
 } Application;
@@ -93,6 +93,20 @@ replay_query(Replay *replay, const PceChange *change)
 	application->without.time += kept * (time - caused * fmax(0, time - usual));
 }
 
+/* A query is filed under the application that runs it most, but all of them run COMMIT. */
+static void
+count_own_calls(const PceContrast *contrast, Application *application)
+{
+	double calls = pce_tally_value(contrast->now, PCE_TALLY_APPLICATION_CALLS, application->name);
+
+	if (calls == 0 || application->now.calls == 0)
+		return;
+	application->without.calls *= calls / application->now.calls;
+	application->now.calls = calls;
+	application->usual_calls =
+		pce_tally_value(contrast->before, PCE_TALLY_APPLICATION_CALLS, application->name);
+}
+
 /* Clients spend the time that they are spared on more calls, up to the rate that they had. */
 static double
 recovery(const Application *application)
@@ -100,8 +114,8 @@ recovery(const Application *application)
 	double faster = (application->now.time / application->now.calls) /
 					(application->without.time / application->without.calls);
 
-	if (application->before.calls > 0)
-		faster = fmin(faster, application->before.calls / application->now.calls);
+	if (application->usual_calls > 0)
+		faster = fmin(faster, application->usual_calls / application->now.calls);
 	return isfinite(faster) ? fmax(1, faster) : 1;
 }
 
@@ -123,21 +137,18 @@ latency_left(const PceContrast *contrast, const PceAttribution *attribution, int
 		const PceQuery *query = lfirst(cell);
 
 		if (query->key.matched && !query->key.nested)
-		{
-			application_of(&replay, query)->before.calls += query->calls;
-			application_of(&replay, query)->before.time += query->time;
-		}
+			application_of(&replay, query)->usual_calls += query->calls;
 	}
 	for (int i = 0; i < replay.napplications; i++)
 	{
-		const Application *application = &replay.applications[i];
-		double calls = application->without.calls * recovery(application);
+		Application *application = &replay.applications[i];
 
+		if (contrast->now->filter == NULL)
+			count_own_calls(contrast, application);
 		now.calls += application->now.calls;
 		now.time += application->now.time;
-		without.calls += calls;
-		without.time += fmax(application->without.time * recovery(application),
-							 calls * application->before.time / application->before.calls);
+		without.calls += application->without.calls * recovery(application);
+		without.time += application->without.time * recovery(application);
 	}
 	return (without.time / without.calls) / (now.time / now.calls);
 }

@@ -164,11 +164,13 @@ pce_refine_counterfactual(PceStudy *study, const PceAttribution *attribution, Pc
 	if (cause < 0 || finding->share > 0.9 || !model_reproduces(study, attribution))
 		return;
 	result = undo(study, cause);
-	if (result.extrapolated || !(result.predicted > 0))
+
+	/* The equations know nothing of calls won back, so they can only settle what is in doubt. */
+	if (result.extrapolated ||
+		!(result.predicted > finding->low && result.predicted < finding->high))
 		return;
-	finding->counterfactual = result.predicted;
-	finding->low = result.low;
-	finding->high = result.high;
-	finding->basis = psprintf("the equations of model %s, fitted %s", pce_study_model(study),
-							  result.experimented ? "to experiments" : "to passive history");
+	finding->counterfactual = sqrt(finding->counterfactual * result.predicted);
+	finding->basis =
+		psprintf("time accounting and the equations of model %s, fitted %s", pce_study_model(study),
+				 result.experimented ? "to experiments" : "to passive history");
 }

@@ -131,6 +131,16 @@ cpu_contended(const PceContrast *contrast, PceNode node)
 	return pce_ramp(contrast->excess[PCE_RUN_QUEUE] / contrast->excess[node], 0.2, 1);
 }
 
+/* A client on this host can be starved of CPU, but then so is the backend that sends to it. */
+static double
+client_starved(const PceContrast *contrast, PceNode node)
+{
+	const PceChange *sender = pce_most_in_state(contrast, node);
+
+	return cpu_contended(contrast, node) *
+		   (sender ? pce_ramp(sender->extra[PCE_RUN_QUEUE] / sender->extra[node], 0.02, 0.2) : 1);
+}
+
 /* A flush needs the kernel's own threads, and they queue for a CPU like anyone else. */
 static double
 flush_starved(const PceContrast *contrast, PceNode node)
@@ -161,10 +171,23 @@ demand_not_soaring(const PceContrast *contrast, PceNode node)
 	return fmax(1 - pce_ramp(disk_demand_growth(contrast), 2, 4), pce_io_limit_tightened(contrast));
 }
 
+/* Another application's statement that has a cause of its own says nothing of a queue's heads. */
+static double
+likeness_to_heads(const PceChange *change, const PceChange *waiter)
+{
+	double unclaimed = 1;
+
+	if (waiter == NULL || pce_text_is(change->now->application.text, waiter->now->application.text))
+		return 1;
+	for (int cause = 0; cause < PCE_MAX_CAUSES; cause++)
+		unclaimed -= change->claims[cause];
+	return unclaimed;
+}
+
 /* How much longer the usual statements spend in a state, against all the time they used to hold
  * locks. */
 static double
-state_slowdown(const PceContrast *contrast, PceNode state)
+added_holding(const PceContrast *contrast, const PceChange *waiter, PceNode state)
 {
 	const PcePeriod *before = contrast->before;
 	double holding = fmax(0, before->mean[PCE_KPI_IDLE_IN_TRANSACTION]);
@@ -179,12 +202,29 @@ state_slowdown(const PceContrast *contrast, PceNode state)
 
 		if (change->before == NULL)
 			continue;
-		added += change->now->states[state] - change->growth * change->before->states[state];
+		added += likeness_to_heads(change, waiter) *
+				 (change->now->states[state] - change->growth * change->before->states[state]);
 		for (int node = 0; node < PCE_NUM_NODES; node++)
 			if (!PCE_IS_LOCK_STATE(node))
 				holding += change->before->states[node];
 	}
-	return pce_ramp(added / (holding * fmax(contrast->usual_growth, 1e-3)), 0.7, 2);
+	return fmax(0, added / (holding * fmax(contrast->usual_growth, 1e-3)));
+}
+
+/*
+ * A lock that holders k times slower keep busy was busy for 1/k of that time before, and so had a
+ * queue of its own (by Pollaczek and Khinchine, for the steadiest holders).  If the baseline shows
+ * none of that, the waiters have moved to fewer rows.
+ */
+static double
+queue_follows(const PceContrast *contrast, PceNode queue, double slowdown)
+{
+	double waiting = contrast->now->states[queue];
+	double busy = waiting / (1 + waiting) / slowdown;
+	double unseen = 0.3 / contrast->before->seconds; /* three samples */
+
+	return pce_ramp((contrast->before->states[queue] + unseen) / (busy * busy / (2 * (1 - busy))),
+					0.3, 1);
 }
 
 /* The part of a queue that is made of the usual statements, called no more often than usual. */
@@ -208,9 +248,11 @@ usual_waiters(const PceContrast *contrast, PceNode queue)
 static double
 slowed_heads(const PceContrast *contrast, PceNode queue, PceNode state)
 {
+	const PceChange *waiter = pce_most_in_state(contrast, queue);
 	double behind[PCE_NUM_NODES];
 	double seen = 0;
 	double slowed = 0;
+	double slowdown = 1;
 
 	memcpy(behind,
 		   queue == PCE_ROW_QUEUE ? contrast->now->behind_rows : contrast->now->behind_notify,
@@ -222,17 +264,20 @@ slowed_heads(const PceContrast *contrast, PceNode queue, PceNode state)
 	behind[PCE_SLEEP] -= idle;
 	behind[PCE_RUN_QUEUE] += idle;
 	for (int node = 0; node < PCE_NUM_NODES; node++)
-		if (behind[node] > 0)
-		{
-			seen += behind[node];
-			slowed += behind[node] * state_slowdown(contrast, node);
-		}
+	{
+		double added = PCE_IS_LOCK_STATE(node) ? 0 : added_holding(contrast, waiter, node);
+
+		slowdown += added;
+		seen += behind[node];
+		behind[node] *= pce_ramp(added, 0.7, 2);
+		slowed += behind[node];
+	}
 	if (slowed == 0)
 		return 0;
 
 	/* Once the heads are mostly slowed, the queue would not be there without that. */
-	return pce_ramp(slowed / seen, 0.1, 0.6) * behind[state] * state_slowdown(contrast, state) /
-		   slowed;
+	return pce_ramp(slowed / seen, 0.1, 0.6) * queue_follows(contrast, queue, slowdown) *
+		   behind[state] / slowed;
 }
 
 #define OWN_TIME .pressure = own_time, .needed = most_of_excess
@@ -270,7 +315,7 @@ const PceMechanism pce_mechanisms[PCE_NUM_NODES] = {
 		PCE_KPIS(PCE_KPI_WAIT_REPLICATION, PCE_KPI_STANDBY_SEND_LAG, PCE_KPI_STANDBY_WRITE_LAG,
 				 PCE_KPI_STANDBY_FLUSH_LAG, PCE_KPI_STANDBY_REPLAY_LAG, PCE_KPI_REPLAY_BACKLOG)},
 	[PCE_CLIENT] = {"client", "waiting for the client", .asleep = true,
-		.links = {{PCE_RUN_QUEUE, cpu_contended}}, PCE_KPIS(PCE_KPI_WAIT_CLIENT)},
+		.links = {{PCE_RUN_QUEUE, client_starved}}, PCE_KPIS(PCE_KPI_WAIT_CLIENT)},
 	[PCE_LOG_WRITE] = {"log_write", "writing to the log", .asleep = true, PCE_KPIS(PCE_KPI_WAIT_NONE)},
 
 	[PCE_DISK] = {"disk", "waiting for the disk",

@@ -274,6 +274,12 @@ pce_tracker_feed(PceTracker *tracker, const PceBeat *beat)
 		}
 	if (nslow < tracker->rules.persistence)
 	{
+		/* The busy seconds of a surge would outweigh normal before it could be called slow. */
+		if (nslow == 0)
+			tracker->calm_at = beat->second;
+		else if (beat->second - tracker->calm_at <= LOOKBACK)
+			return PCE_STEADY;
+
 		/* Once it rests on many seconds, normal moves too slowly to need every one. */
 		if (tracker->nbeats < MAX_NORMAL || tracker->nbeats % 5 == 0)
 			update_normal(tracker);

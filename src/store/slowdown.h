@@ -67,6 +67,7 @@ typedef struct PceTracker
 	double upper_level;
 	PceLandmark landmarks[PCE_TRACKER_LANDMARKS];
 	int64_t nlandmarks;
+	int64_t calm_at; /* the latest second with no slow one shortly before it */
 	int64_t next_landmark;
 } PceTracker;
 

@@ -65,6 +65,17 @@ drift_and_blips_are_healthy(void)
 }
 
 static void
+a_surge_does_not_become_normal_at_once(void)
+{
+	start();
+	feed(15, 1, 500, false);
+	feed(1, 3, 20000, false);
+	feed(2, 1.6, 20000, false);
+	feed(5, 3, 20000, false);
+	CHECK_INT(opened, 1);
+}
+
+static void
 a_total_stall_is_slow(void)
 {
 	start();
@@ -149,6 +160,7 @@ main(void)
 {
 	RUN(finds_a_slowdown_and_its_baseline);
 	RUN(drift_and_blips_are_healthy);
+	RUN(a_surge_does_not_become_normal_at_once);
 	RUN(a_total_stall_is_slow);
 	RUN(normal_is_frozen_until_slow_is_the_new_normal);
 	RUN(a_stall_never_becomes_normal);
