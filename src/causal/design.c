@@ -13,7 +13,10 @@
 #define LEAST_WITH_TAILS 8 /* hinges; with so many, the outermost go far out */
 #define MOST_INTERACTING 12
 #define MOST_BENDING_TOGETHER 4
-#define LONG_TAIL 3 /* skewness */
+
+/* Skewness. */
+#define MILD_SKEW 0.5
+#define LONG_TAIL 3
 
 static const PceFactor ONE = {-1, -INFINITY};
 
@@ -128,10 +131,28 @@ pce_design_products(PceDesign *design, int first, int end)
 							(PceFactor){b, knots[k % nknots]});
 }
 
-void
-pce_design_tame(PceDesign *design, int input)
+static double
+transformed(const PceInput *kpi, double value)
 {
-	PceInput *kpi = &design->inputs[input];
+	if (kpi->log_offset > 0)
+		return log(value + kpi->log_offset);
+	return kpi->scores ? pce_score_of(kpi->scores, value) : value;
+}
+
+static void
+standardize_again(PceDesign *design, PceInput *kpi)
+{
+	double *values = pce_alloc(design->env, design->nrows, sizeof(double));
+
+	for (int row = 0; row < design->nrows; row++)
+		values[row] = transformed(kpi, kpi->values[row]);
+	standardize(kpi, values, design->weights, design->nrows);
+	pce_dealloc(design->env, values);
+}
+
+static double
+skewness(const PceDesign *design, int input)
+{
 	double cubes = 0;
 	int count = 0;
 
@@ -141,30 +162,46 @@ pce_design_tame(PceDesign *design, int input)
 
 		if (isnan(value))
 			continue;
-		if (kpi->values[row] < 0)
-			return;
 		cubes += value * value * value;
 		count++;
 	}
-	if (cubes <= LONG_TAIL * count)
-		return;
+	return count > 0 ? cubes / count : 0;
+}
 
-	double *logarithms = pce_alloc(design->env, design->nrows, sizeof(double));
+void
+pce_design_tame(PceDesign *design, int input)
+{
+	PceInput *kpi = &design->inputs[input];
 
-	kpi->log_offset = kpi->mean / 2;
 	for (int row = 0; row < design->nrows; row++)
-		logarithms[row] = log(kpi->values[row] + kpi->log_offset);
-	standardize(kpi, logarithms, design->weights, design->nrows);
-	pce_dealloc(design->env, logarithms);
+		if (kpi->values[row] < 0)
+			return;
+	if (skewness(design, input) <= LONG_TAIL)
+		return;
+	kpi->log_offset = kpi->mean / 2;
+	standardize_again(design, kpi);
+}
+
+bool
+pce_design_straighten(PceDesign *design, int input)
+{
+	PceInput *kpi = &design->inputs[input];
+	double skew = kpi->log_offset > 0 ? 0 : fabs(skewness(design, input));
+
+	/* A long tail is where the incidents are, and scores would all but hide them. */
+	if (skew <= MILD_SKEW || skew > LONG_TAIL ||
+		(kpi->scores = pce_normal_scores(design->env, kpi->values, design->nrows)) == NULL)
+		return false;
+	standardize_again(design, kpi);
+	return true;
 }
 
 double
 pce_design_value(const PceDesign *design, int input, int row)
 {
 	const PceInput *kpi = &design->inputs[input];
-	double value = kpi->values[row];
 
-	return ((kpi->log_offset > 0 ? log(value + kpi->log_offset) : value) - kpi->mean) / kpi->sd;
+	return (transformed(kpi, kpi->values[row]) - kpi->mean) / kpi->sd;
 }
 
 PceMoments *

@@ -8,12 +8,14 @@
 #define PCE_CAUSAL_DESIGN_H
 
 #include "causal/frame.h"
+#include "causal/scores.h"
 
 /* A KPI, standardised. */
 typedef struct PceInput
 {
 	const double *values;
 	double log_offset; /* if positive, the logarithm of value + log_offset is taken first */
+	PceScores *scores; /* else, unless NULL, its normal score */
 	double mean;
 	double sd;
 	bool essential; /* a row without it is never used */
@@ -68,6 +70,9 @@ extern void pce_design_products(PceDesign *design, int first, int end);
 
 /* Takes the logarithm of an input that is never negative and has a long tail. */
 extern void pce_design_tame(PceDesign *design, int input);
+
+/* Replaces an input by its normal scores if it is mildly skewed, and says whether it did. */
+extern bool pce_design_straighten(PceDesign *design, int input);
 
 /* An input's standardised value in a row; NaN if it is missing. */
 extern double pce_design_value(const PceDesign *design, int input, int row);

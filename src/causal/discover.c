@@ -428,6 +428,49 @@ most_parents(const Searcher *searcher)
 	return most + MOST_FOUND;
 }
 
+static void
+read_design(Searcher *searcher, PceDesign *design)
+{
+	double affordable = fmin(2 * MOST_PRODUCTS / searcher->size / searcher->size, design->nrows);
+	PceMoments *moments = pce_design_moments(design, 1, (int) affordable, true);
+
+	searcher->nrows = moments->nrows;
+	searcher->correlations = correlate(searcher->env, moments);
+}
+
+static void
+note_found(Searcher *searcher, const Family *families)
+{
+	for (int effect = 0; effect < searcher->size; effect++)
+		for (int i = 0; i < families[effect].nparents; i++)
+			PCE_CELL(searcher->search->links, searcher->size, effect, families[effect].parents[i]) =
+				PCE_LINK_FOUND;
+}
+
+/*
+ * Skewed KPIs may be linear in each other as they are, as when a fault shifts them all, or only
+ * once they are straightened.  So both scales propose parents; the equations, which can bend, then
+ * drop those that earn no place.
+ */
+static void
+propose_on_both_scales(Searcher *searcher, PceDesign *design)
+{
+	State plain = new_state(searcher->env, searcher->size);
+	bool differs = false;
+
+	choose_all_parents(searcher);
+	copy_state(&plain, &searcher->now, searcher->size);
+	for (int column = 0; column < searcher->size; column++)
+		differs |= pce_design_straighten(design, column);
+	if (differs)
+	{
+		read_design(searcher, design);
+		choose_all_parents(searcher);
+		note_found(searcher, searcher->now.families);
+	}
+	note_found(searcher, plain.families);
+}
+
 void
 pce_discover(PceEnv *env, const PceDataFrame *frame, PceSearch *search)
 {
@@ -444,12 +487,9 @@ pce_discover(PceEnv *env, const PceDataFrame *frame, PceSearch *search)
 		search->independence[column] = 1;
 	}
 
-	double affordable = fmin(2 * MOST_PRODUCTS / size / size, frame->nrows);
-	PceMoments *moments = pce_design_moments(design, 1, (int) affordable, true);
 	int most = most_parents(&searcher);
 
-	searcher.nrows = moments->nrows;
-	searcher.correlations = correlate(env, moments);
+	read_design(&searcher, design);
 	searcher.chosen = pce_scratch(env, most + 1, sizeof(int));
 	searcher.factors = pce_scratch(env, (size_t) most * size, sizeof(double));
 	searcher.variances = pce_scratch(env, size, sizeof(double));
@@ -466,15 +506,7 @@ pce_discover(PceEnv *env, const PceDataFrame *frame, PceSearch *search)
 	}
 	for (int kpi = 0; kpi < size; kpi++)
 		search->independence[kpi] = independence_of(&searcher, design, kpi);
-	choose_all_parents(&searcher);
-
+	propose_on_both_scales(&searcher, design);
 	memcpy(search->order, searcher.now.order, size * sizeof(int));
-	for (int effect = 0; effect < size; effect++)
-	{
-		const Family *family = &searcher.now.families[effect];
-
-		for (int i = 0; i < family->nparents; i++)
-			PCE_CELL(search->links, size, effect, family->parents[i]) = PCE_LINK_FOUND;
-	}
 	pce_rewind(env, mark);
 }

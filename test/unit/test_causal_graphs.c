@@ -35,6 +35,26 @@ count_edges(const PceSem *sem)
 	return count;
 }
 
+/* Bent like this, the ends of a chain seem to have an edge of their own. */
+static void
+sees_a_chain_through_skewed_scales(void)
+{
+	Planted *data = planted(1, 8000);
+	double *first = planted_noise(data, "first", 0);
+	double *middle = planted_noise(data, "middle", 0);
+	double *last = planted_noise(data, "last", 0);
+
+	add_to(data, middle, 2, first);
+	add_to(data, last, 1, middle);
+	for (int row = 0; row < data->frame.nrows; row++)
+		middle[row] = exp(0.25 * middle[row]);
+
+	PceSem *sem = planted_train(data, NULL);
+
+	CHECK_INT(count_edges(sem), 2);
+	CHECK(!planted_term(sem, "first", "last") && !planted_term(sem, "last", "first"));
+}
+
 /* The columns are in reverse causal order, the worst start for the search. */
 static void
 recovers_a_random_graph(void)
@@ -231,6 +251,7 @@ int
 main(void)
 {
 	RUN(recovers_a_random_graph);
+	RUN(sees_a_chain_through_skewed_scales);
 	RUN(an_experiment_orients_a_chain);
 	RUN(an_open_chain_points_to_the_target);
 	RUN(slow_drift_makes_few_edges);
