@@ -148,9 +148,9 @@ pce_collect_column(PceCollector *collector, const char *name)
 	PceDataFrame *frame = &collector->frame;
 	int most = most_rows(collector, frame->ncolumns + 1);
 
-	/* Leave some room, or each further column would move them all again. */
+	/* Leave some room, or each further column would move them all again; but drop none that fit. */
 	if (collector->capacity > most)
-		resize(collector, most - most / 8);
+		resize(collector, (int) pce_clamp(frame->nrows + 1, most - most / 8.0, most));
 
 	int column = frame->ncolumns++;
 
@@ -334,10 +334,10 @@ pce_is_counter(const PceDataFrame *frame, int column)
 		resets += values[row] < previous;
 		previous = values[row];
 	}
+	if (is_named_as_counter(frame->names[column]))
+		return rises >= 3 * resets && rises >= 3;
 	if (resets > rises / 10)
 		return false;
-	if (is_named_as_counter(frame->names[column]))
-		return rises >= 3;
 	/* One that counts trouble stands still for most of the time. */
 	return rises >= 10 && (rises >= steps / 3 || (rises >= 20 && resets == 0));
 }

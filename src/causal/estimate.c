@@ -170,7 +170,7 @@ add_controls(PceDesign *design, const PceQuestion *question)
 {
 	for (int i = 0; i < question->ncontrols; i++)
 	{
-		pce_design_linear(design, pce_design_input(design, question->controls[i], false));
+		pce_design_linear(design, pce_design_input(design, question->controls[i], true));
 		if (question->method == PCE_METHOD_DML)
 			pce_design_hinges(
 				design, i,

@@ -40,13 +40,19 @@ typedef struct Inquiry
 	PceMethod method;
 } Inquiry;
 
+/* An experiment that was not run in these rows has no column, and needs no adjusting for. */
 static List *
-names_of(const PceSem *sem, const int *nodes, int count)
+names_of(const PceSem *sem, const PceDataFrame *frame, const int *nodes, int count)
 {
 	List *names = NIL;
 
 	for (int i = 0; i < count; i++)
-		names = lappend(names, (void *) sem->nodes[nodes[i]].name);
+	{
+		const PceSemNode *node = &sem->nodes[nodes[i]];
+
+		if (node->role == PCE_ROLE_KPI || pce_frame_find(frame, node->name) >= 0)
+			names = lappend(names, (void *) node->name);
+	}
 	return names;
 }
 
@@ -89,10 +95,11 @@ consult_graph(PceStudy *study, const PceSem *sem, Inquiry *inquiry)
 	PceEdgeContext context = pce_effect_context(lineage, cause, effect, controls, &ncontrols);
 	bool *upstream = palloc0(sizeof(bool) * sem->nnodes);
 
-	inquiry->controls = names_of(sem, controls, ncontrols);
+	inquiry->controls = names_of(sem, study->incident, controls, ncontrols);
 	if (inquiry->method == PCE_METHOD_IV ||
 		(inquiry->method == PCE_METHOD_NONE && (context.hidden || uses_instruments(sem, cause))))
-		inquiry->instruments = names_of(sem, context.instruments, context.ninstruments);
+		inquiry->instruments =
+			names_of(sem, study->incident, context.instruments, context.ninstruments);
 	if (context.hidden && context.ninstruments == 0)
 		ereport(
 			WARNING, errmsg("an unobserved node causes both KPIs, so the estimate may be biased"),
@@ -162,7 +169,7 @@ estimate_from_rows(PceStudy *study, Inquiry *inquiry)
 
 	if (status == PCE_TOO_FEW_ROWS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("too few rows to estimate the effect: %d have both KPIs", estimate.nrows),
+				errmsg("too few rows to estimate the effect: %d have all its KPIs", estimate.nrows),
 				errhint("It takes a dozen more rows than controls."));
 	if (status == PCE_CAUSE_IS_FIXED)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

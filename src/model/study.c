@@ -30,9 +30,13 @@ pce_require_node(const PceSem *sem, const char *name)
 {
 	const char **names = palloc(sizeof(char *) * (sem->nnodes + 1));
 	int node = pce_sem_find(sem, name);
+	int fault = pce_sem_find(sem, psprintf(PCE_FAULT_PREFIX "%s", name));
 
 	if (node < 0)
-		node = pce_sem_find(sem, psprintf(PCE_FAULT_PREFIX "%s", name));
+		node = fault;
+	else if (fault >= 0)
+		ereport(NOTICE, errmsg("taking \"%s\" for the KPI, not the fault", name),
+				errhint("The fault is \"%s\".", sem->nodes[fault].name));
 	for (int i = 0; i < sem->nnodes; i++)
 		names[i] = sem->nodes[i].name;
 	if (node < 0)
@@ -372,6 +376,28 @@ prelude_of(const PceStudy *study, const PceSem *sem)
 						 pce_frame_rows(study->env, all, first, (first + end + 1) / 2));
 }
 
+/* A KPI that the source has gained since training cannot be blamed, however far it moved. */
+static void
+report_unmodelled(const PceStudy *study, const PceSem *sem)
+{
+	const char *first = NULL;
+	int count = 0;
+
+	for (int column = 0; column < study->incident->ncolumns; column++)
+	{
+		int node = pce_sem_find(sem, study->incident->names[column]);
+
+		if (study->shifts[column].moved &&
+			(node < 0 || sem->nodes[node].role == PCE_ROLE_UNOBSERVED) && count++ == 0)
+			first = study->incident->names[column];
+	}
+	if (count > 0)
+		ereport(WARNING,
+				errmsg("left out KPIs that moved but are not in the model: %d, such as \"%s\"",
+					   count, first),
+				errhint("Train the model again."));
+}
+
 void
 pce_study_equations(PceStudy *study)
 {
@@ -388,6 +414,8 @@ pce_study_equations(PceStudy *study)
 			pce_fit_metrics(env, &pooled, pce_require_column(study->incident, study->target),
 							OidIsValid(study->request.source), PCE_DEFAULT_SEED);
 	}
+	if (OidIsValid(study->request.source))
+		report_unmodelled(study, fitted->sem);
 
 	PceKpiShift *shifts = pce_alloc(env, fitted->sem->nnodes, sizeof(PceKpiShift));
 

@@ -196,14 +196,14 @@ why_worse(PceEnv *env, const PceModel *model, const PceModel *active)
 
 	if (lost)
 		return psprintf("it has seen no experiment with %s", lost);
+	if (model->nrows < LEAST_PART_OF_ROWS * active->nrows)
+		return psprintf("it has %d rows, against %d", model->nrows, active->nrows);
 
-	/* A new fault brings new variation, which makes the figures incomparable. */
+	/* A new fault brings new variation, which makes the fits incomparable. */
 	if (fault_missing(active->sem, model->sem))
 		return NULL;
 	if (fit < active_fit - Max(FIT_TOLERANCE, FIT_TOLERANCE_PART * active_fit))
 		return psprintf("its fit is %.2f, against %.2f", fit, active_fit);
-	if (model->nrows < LEAST_PART_OF_ROWS * active->nrows)
-		return psprintf("it has %d rows, against %d", model->nrows, active->nrows);
 	return NULL;
 }
 

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 
 #include "causal/collect.h"
+#include "causal/train.h"
 #include "model/calls.h"
 
 #define DEFAULT_SECONDS 60
@@ -154,8 +155,11 @@ emit_prediction(PceRows *rows, const Setting *setting, const PcePrediction *pred
  * an answer only if the data could have shown one.
  */
 static bool
-can_tell(const PceSem *sem, const PceIntervention *changes, int nchanges, PcePrediction *target)
+can_tell(const PceStudy *study, const PceSem *sem, const PceIntervention *changes, int nchanges,
+		 PcePrediction *target)
 {
+	int nrows = trained_sem(study) ? study->model->nrows : study->metrics->frame->nrows;
+
 	for (int i = 0; i < nchanges; i++)
 	{
 		const PceSemNode *node = &sem->nodes[changes[i].node];
@@ -170,6 +174,17 @@ can_tell(const PceSem *sem, const PceIntervention *changes, int nchanges, PcePre
 			return false;
 		}
 	}
+	if (target->affected)
+		return true;
+	if (nrows < PCE_ROWS_TO_LEARN)
+	{
+		ereport(WARNING,
+				errmsg("cannot tell what \"%s\" depends on from %d rows", study->target, nrows),
+				errhint("Edges are learned from %d rows.", PCE_ROWS_TO_LEARN));
+		return false;
+	}
+	ereport(NOTICE,
+			errmsg("the model has no fitted path from the changes to \"%s\"", study->target));
 	return true;
 }
 
@@ -211,7 +226,7 @@ perfce_whatif(PG_FUNCTION_ARGS)
 	pce_rows_begin(fcinfo, &rows);
 	if (target >= 0)
 		emit_prediction(&rows, &setting, predictions, target,
-						can_tell(sem, changes, nchanges, &predictions[target]));
+						can_tell(study, sem, changes, nchanges, &predictions[target]));
 	for (int node = 0; node < sem->nnodes; node++)
 		if (node != target && predictions[node].affected)
 			emit_prediction(&rows, &setting, predictions, node, true);

@@ -64,6 +64,30 @@ def test_a_registered_fault_is_a_node_and_cannot_be_forgotten(pg):
     assert not active and "fault:cpu" in summary
 
 
+def test_a_new_fault_does_not_excuse_too_few_rows(pg):
+    pg.execute(METRICS + "; CREATE VIEW glimpse AS SELECT *, (ts > 250)::int AS trial "
+               "FROM metrics WHERE ts BETWEEN 231 AND 270")
+    pg.execute("SELECT perfce_train('long', source => 'metrics')")
+    assert not pg.value("SELECT active FROM perfce_train('long', source => 'glimpse', "
+                        "instruments => '{trial}')")
+
+
+def test_an_effect_needs_no_fault_that_was_not_run(pg):
+    pg.execute("""
+        SELECT setseed(0.1);
+        CREATE TABLE tried AS
+        SELECT *, 2 * cpu + 3 * trial + random() AS latency
+        FROM (SELECT *, trial + random() AS cpu
+              FROM (SELECT ts, ts / 50 % 2 AS trial FROM generate_series(1, 2000) ts) a) b;
+        CREATE VIEW untried AS SELECT ts, cpu, latency FROM tried WHERE trial = 0;
+        CREATE VIEW both_routes (cause, effect) AS
+        VALUES ('trial', 'cpu'), ('trial', 'latency'), ('cpu', 'latency');
+        SELECT perfce_train('tried', source => 'tried', graph => 'both_routes',
+                            instruments => '{trial}')""")
+    assert pg.value("SELECT estimate FROM perfce_effect('cpu', 'latency', 'tried', 'untried')"
+                    ) == pytest.approx(2, abs=0.15)
+
+
 def test_memory_is_bounded_by_thinning_or_refusal(pg):
     small = "SET perfce.analysis_memory = '4MB';"
     pg.execute(BIG, (30000, 20))

@@ -70,3 +70,28 @@ def test_a_graph_may_repeat_a_part_of_latency(pg):
                "SELECT perfce_train('repeats', graph => 'repeated', node => 'planted')")
     assert pg.rows("SELECT weight, method FROM perfce_edges('repeats') "
                    "WHERE (cause, effect) = ('wait_lock', 'latency')") == [(1, "identity")]
+
+
+def test_too_few_rows_are_no_proof_of_no_effect(pg):
+    pg.execute(INCIDENT + "SELECT * FROM incident WHERE ts BETWEEN 490 AND 510")
+    question = "SELECT predicted FROM perfce_whatif('{\"cpu\": 1}', source => 'export')"
+    assert any("from 21 rows" in notice for notice in pg.execute(question))
+    assert pg.value(question) is None
+
+
+def test_a_control_that_is_often_missing_still_removes_confounding(pg):
+    pg.execute("""
+        SELECT setseed(0.1);
+        CREATE TABLE patchy AS
+        SELECT ts, CASE WHEN ts % 5 < 2 THEN cpu END AS cpu,
+               cpu + random() AS x, cpu + random() AS y
+        FROM (SELECT ts, random() AS cpu FROM generate_series(1, 5000) ts) drawn""")
+    assert pg.value("SELECT estimate FROM perfce_effect('x', 'y', source => 'patchy', "
+                    "controls => '{cpu}')") == pytest.approx(0, abs=0.08)
+
+
+def test_a_kpi_that_the_model_lacks_is_named(pg):
+    pg.execute(INCIDENT + "SELECT ts, io, latency FROM incident")
+    pg.execute("SELECT perfce_train('narrow', source => 'export')")
+    notices = pg.execute("SELECT perfce_diagnose(source => 'incident', model => 'narrow')")
+    assert any('not in the model: 1, such as "cpu"' in notice for notice in notices)

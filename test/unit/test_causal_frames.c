@@ -80,6 +80,41 @@ thins_within_the_budget_in_any_order(void)
 }
 
 static void
+keeps_all_rows_that_fit_when_kpis_come_one_by_one(void)
+{
+	PceEnv *env = planted(1, 0)->env;
+	PceCollected report;
+
+	/* Room for 7,182 rows of 10 KPIs. */
+	env->budget = 2 << 20;
+
+	PceCollector *collector = pce_collector(env, NULL, 0);
+
+	for (int column = 0; column < 10; column++)
+	{
+		pce_collect_column(collector, "kpi");
+		for (int row = 0; row < 7000; row++)
+			pce_collect_value(collector, row * SECOND, column, row);
+	}
+	CHECK_INT(pce_collect_frame(collector, &report)->nrows, 7000);
+}
+
+static void
+a_named_counter_may_be_reset_early(void)
+{
+	Planted *data = planted(1, 9);
+	double *counter = planted_noise(data, "deadlocks_total", 0);
+	double *gauge = planted_noise(data, "sessions_total", 0);
+
+	for (int row = 0; row < 9; row++)
+	{
+		counter[row] = row % 6;
+		gauge[row] = row % 2;
+	}
+	CHECK(pce_is_counter(&data->frame, 0) && !pce_is_counter(&data->frame, 1));
+}
+
+static void
 turns_counters_into_rates(void)
 {
 	Planted *data = planted(1, 100);
@@ -193,6 +228,8 @@ main(void)
 	RUN(orders_times_and_averages_repeats);
 	RUN(joins_staggered_scrapes);
 	RUN(thins_within_the_budget_in_any_order);
+	RUN(keeps_all_rows_that_fit_when_kpis_come_one_by_one);
+	RUN(a_named_counter_may_be_reset_early);
 	RUN(turns_counters_into_rates);
 	RUN(finds_an_anomaly_and_its_onset);
 	RUN(spoilt_data_gives_finite_answers);
