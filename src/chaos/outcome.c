@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "lib/stringinfo.h"
+#include "utils/timestamp.h"
 
 #include "chaos/shift.h"
 #include "units.h"
@@ -153,13 +154,22 @@ measurement_of(const PceJournalEntry *entry)
 	return (Measurement){.entry = entry, .kpis = {PCE_KPI_LATENCY, PCE_KPI_THROUGHPUT, entry->kpi}};
 }
 
+int
+pce_outcome_predecessors(PceExperiment **experiments)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	return pce_experiments_in(&(PceWindow){now - BASELINE_REACH_US, now, NULL}, experiments);
+}
+
 char *
-pce_outcome_from_ring(PceJournalEntry *entry)
+pce_outcome_from_ring(PceJournalEntry *entry, PceExperiment *predecessors, int npredecessors)
 {
 	Measurement measurement = measurement_of(entry);
 	TimestampTz since = entry->began - BASELINE_REACH_US;
 
-	measurement.nothers = pce_journal_experiments(since, entry->began, &measurement.others);
+	measurement.others = predecessors;
+	measurement.nothers = npredecessors;
 	pce_ring_scan(since, entry->ended, PCE_PART_KPIS, collect, &measurement);
 	return conclude(&measurement, entry);
 }

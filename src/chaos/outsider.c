@@ -3,8 +3,8 @@
  *
  * They share one end of a socket pair whose other end only the runner holds, so they read
  * end-of-file when it shuts that end or dies, and it reads end-of-file when the last of them has
- * gone.  They are never signalled and always exit with 0: a postmaster that is pid 1 inherits them,
- * and would take anything else for a crash.
+ * gone.  Their parent is a reaper that always exits with 0: a postmaster that is pid 1 inherits it,
+ * and would take an outsider's being killed for a crash.
  */
 #include "chaos/outsider.h"
 
@@ -32,6 +32,15 @@ exit_quietly(int signal_number)
 }
 
 static void
+report_failure(const char *what)
+{
+	char message[PCE_ERROR_SIZE];
+
+	snprintf(message, sizeof(message), "%s: %m", what);
+	(void) send(lifeline, message, strlen(message), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static void
 close_files_from(int first)
 {
 #ifdef SYS_close_range
@@ -44,7 +53,7 @@ close_files_from(int first)
 
 /* Lets go of everything by which this process could harm the server or delay its restart. */
 static void
-leave_server(const char *name, int socket)
+leave_server(int socket)
 {
 	sigset_t none;
 
@@ -56,12 +65,42 @@ leave_server(const char *name, int socket)
 	(void) signal(SIGHUP, SIG_IGN);
 	sigemptyset(&none);
 	(void) sigprocmask(SIG_SETMASK, &none, NULL);
-	(void) prctl(PR_SET_NAME, name);
+	(void) prctl(PR_SET_NAME, "perfce reaper");
 	lifeline = dup2(socket, LIFELINE_FD);
 	close_files_from(LIFELINE_FD + 1);
 	(void) close(STDOUT_FILENO);
 	(void) close(STDERR_FILENO);
 	PGSharedMemoryDetach();
+}
+
+/* Every process closes "starting" once it is what it is meant to be. */
+static void
+fork_and_reap(const char *name, int count, PceOutsiderMain main, PceLease *lease,
+			  const void *argument, int starting)
+{
+	for (int number = 0; number < count; number++)
+	{
+		pid_t pid = fork();
+
+		if (pid < 0)
+		{
+			report_failure("could not fork");
+			break;
+		}
+		if (pid == 0)
+		{
+			/* As for a backend: under autogroup, a session is what gets a share of the CPU. */
+			(void) setsid();
+			(void) prctl(PR_SET_NAME, name);
+			(void) close(starting);
+			main(lease, number, argument);
+			return;
+		}
+	}
+	(void) close(starting);
+	(void) close(lifeline);
+	while (wait(NULL) > 0 || errno == EINTR)
+		;
 }
 
 void
@@ -89,21 +128,19 @@ pce_outsiders_start(const char *name, int count, PceOutsiderMain main, const Pce
 	{
 		/* Out of the runner's process group, which the postmaster signals as one. */
 		(void) setsid();
-		leave_server(name, ends[1]);
-		for (int number = 0; number < count; number++)
-		{
-			pid_t pid = fork();
+		leave_server(ends[1]);
 
-			if (pid < 0)
-				pce_outsider_fail("could not fork");
-			if (pid == 0)
-			{
-				/* As for a backend: under autogroup, a session is what gets a share of the CPU. */
-				(void) setsid();
-				main(&copy, number, argument);
-				break;
-			}
-		}
+		int starting[2];
+		pid_t reaper;
+		char nothing;
+
+		if (pipe(starting) != 0 || (reaper = fork()) < 0)
+			pce_outsider_fail("could not fork");
+		if (reaper == 0)
+			fork_and_reap(name, count, main, &copy, argument, starting[1]);
+		else if (close(starting[1]) == 0)
+			while (read(starting[0], &nothing, 1) < 0 && errno == EINTR)
+				;
 		_exit(0);
 	}
 
@@ -169,9 +206,6 @@ pce_outsider_await_turn(const PceLease *lease, int64 period_us)
 void
 pce_outsider_fail(const char *what)
 {
-	char message[PCE_ERROR_SIZE];
-
-	snprintf(message, sizeof(message), "%s: %m", what);
-	(void) send(lifeline, message, strlen(message), MSG_NOSIGNAL | MSG_DONTWAIT);
+	report_failure(what);
 	_exit(0);
 }

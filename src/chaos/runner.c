@@ -39,6 +39,8 @@ static PceJournalEntry *entries; /* one for each step */
 static int nrecorded;
 static PceLease *open_lease;
 static MemoryContext round_context;
+static PceExperiment *predecessors;
+static int npredecessors;
 static emit_log_hook_type next_log_hook;
 
 /* Why every remaining step is called off; empty while they are not. */
@@ -72,6 +74,26 @@ store(int first, int count, const char *then_sql)
 		(void) SPI_execute(then_sql, false, 0);
 		SPI_finish();
 	}
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	MemoryContextSwitchTo(round_context);
+}
+
+/* Read before the fault starts, since an outcome may have to be given outside any transaction. */
+static void
+read_predecessors(void)
+{
+	static MemoryContext context;
+
+	if (context == NULL)
+		context =
+			AllocSetContextCreate(TopMemoryContext, "perfce predecessors", ALLOCSET_SMALL_SIZES);
+	npredecessors = 0;
+	MemoryContextReset(context);
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	MemoryContextSwitchTo(context);
+	npredecessors = pce_outcome_predecessors(&predecessors);
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(round_context);
@@ -113,7 +135,7 @@ conclude(int step, PceExperimentState state, const char *reason)
 		if (entry->ended == 0)
 			entry->ended = GetCurrentTimestamp();
 
-		const char *effect = pce_outcome_from_ring(entry);
+		const char *effect = pce_outcome_from_ring(entry, predecessors, npredecessors);
 
 		if (state == PCE_EXPERIMENT_DONE)
 			strlcpy(entry->outcome, effect, sizeof(entry->outcome));
@@ -300,6 +322,7 @@ experiment(int step)
 	if ((reason = interruption(step)) != NULL)
 		return reason;
 	describe_dose(step);
+	read_predecessors();
 	entry->state = PCE_EXPERIMENT_RUNNING;
 	entry->began = GetCurrentTimestamp();
 	store(step, 1, NULL);

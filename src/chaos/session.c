@@ -157,6 +157,9 @@ connect_for(const PceFault *fault)
 		BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
 		SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
 		SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
+		SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
+		if (GetConfigOption("transaction_timeout", true, false) != NULL)
+			SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
 	}
 	else
 		BackgroundWorkerInitializeConnectionByOid(lease->options.database, lease->options.role, 0);

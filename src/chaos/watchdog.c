@@ -7,6 +7,8 @@
 #include <sys/statvfs.h>
 
 #include "access/xlog_internal.h"
+#include "replication/slot.h"
+#include "storage/fd.h"
 #include "utils/timestamp.h"
 
 #include "chaos/arming.h"
@@ -19,6 +21,7 @@
 #define RECOVERED_RATIO 2
 #define RECOVERED_MARGIN_MS 1
 
+#define TABLESPACES "pg_tblspc"
 #define BYTES_PER_MB (1024.0 * 1024.0)
 
 typedef struct Summary
@@ -84,23 +87,102 @@ max_latency_ms(const PceOptions *options)
 									   : pce_chaos_max_latency_ms;
 }
 
+/* A fault's own quick statements would hide, in the mean, clients that all hang. */
+static void
+summarize_clients(const PceSlice *slice, void *argument)
+{
+	Summary *summary = argument;
+	double total_ms = 0;
+	double calls = 0;
+
+	for (int i = 0; i < slice->nstatements; i++)
+	{
+		const PceStatement *statement = &slice->statements[i];
+
+		if (statement->nested ||
+			(statement->application != NULL &&
+			 strncmp(statement->application, PCE_FAULT_SESSION, strlen(PCE_FAULT_SESSION)) == 0))
+			continue;
+		total_ms += statement->total_ms;
+		calls += statement->calls;
+	}
+	summary->seconds += slice->seconds;
+	summary->least = fmin(summary->least, total_ms / fmax(calls, slice->seconds));
+}
+
+/* The latency that the last seconds all had, with or without the faults' sessions; or NaN. */
+static double
+sustained_latency_ms(TimestampTz latest)
+{
+	static TimestampTz known_at = -1;
+	static double latency_ms;
+
+	if (latest != known_at)
+	{
+		Summary all = summarize(PCE_KPI_LATENCY, SUSTAINED_S, 0);
+		Summary clients = {.least = NAN};
+
+		pce_ring_scan(latest - (SUSTAINED_S - 1) * USECS_PER_SEC, latest + 1, PCE_PART_STATEMENTS,
+					  summarize_clients, &clients);
+		latency_ms = all.seconds >= SUSTAINED_S ? fmax(all.least, clients.least) : NAN;
+		known_at = latest;
+	}
+	return latency_ms;
+}
+
+static const char *
+directory_alarm(const char *directory)
+{
+	struct statvfs disk;
+
+	if (statvfs(directory, &disk) != 0)
+		return psprintf("could not measure the free disk space of %s: %m", directory);
+
+	double free_mb = (double) disk.f_bavail * (double) disk.f_frsize / BYTES_PER_MB;
+
+	if (free_mb < pce_chaos_min_free_disk_mb)
+		return psprintf(
+			"free disk space is %.0f MB in %s, under perfce.chaos_min_free_disk (%d MB)", free_mb,
+			directory, pce_chaos_min_free_disk_mb);
+	return NULL;
+}
+
 static const char *
 disk_alarm(void)
 {
-	static const char *const directories[] = {"base", XLOGDIR};
+	DIR *tablespaces = AllocateDir(TABLESPACES);
+	const char *alarm = NULL;
+	const struct dirent *entry;
 
-	for (size_t i = 0; i < lengthof(directories); i++)
+	while (alarm == NULL && (entry = ReadDir(tablespaces, TABLESPACES)) != NULL)
+		if (entry->d_name[0] != '.')
+			alarm = directory_alarm(psprintf(TABLESPACES "/%s", entry->d_name));
+	FreeDir(tablespaces);
+	if (alarm == NULL)
+		alarm = directory_alarm("base");
+	return alarm != NULL ? alarm : directory_alarm(XLOGDIR);
+}
+
+/* A slot that falls too far behind is lost for good, and one that is not connected shows no lag. */
+static const char *
+slot_alarm(void)
+{
+	XLogRecPtr written = GetXLogInsertRecPtr();
+
+	for (int i = 0; i < max_replication_slots && max_slot_wal_keep_size_mb >= 0; i++)
 	{
-		struct statvfs disk;
+		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
 
-		if (statvfs(directories[i], &disk) != 0)
-			return psprintf("could not measure the free disk space of %s: %m", directories[i]);
+		SpinLockAcquire(&slot->mutex);
 
-		double free_mb = (double) disk.f_bavail * (double) disk.f_frsize / BYTES_PER_MB;
+		XLogRecPtr needed = slot->in_use ? slot->data.restart_lsn : InvalidXLogRecPtr;
+		NameData name = slot->data.name;
 
-		if (free_mb < pce_chaos_min_free_disk_mb)
-			return psprintf("free disk space is %.0f MB, under perfce.chaos_min_free_disk (%d MB)",
-							free_mb, pce_chaos_min_free_disk_mb);
+		SpinLockRelease(&slot->mutex);
+		if (!XLogRecPtrIsInvalid(needed) && needed < written &&
+			(double) (written - needed) / BYTES_PER_MB > max_slot_wal_keep_size_mb / 2.0)
+			return psprintf("replication slot %s has used half of max_slot_wal_keep_size",
+							NameStr(name));
 	}
 	return NULL;
 }
@@ -119,7 +201,7 @@ replica_alarm(void)
 			return psprintf("replica lag is %.0f ms, over perfce.chaos_max_replica_lag (%d ms)",
 							lag_ms, pce_chaos_max_replica_lag_ms);
 	}
-	return NULL;
+	return slot_alarm();
 }
 
 const char *
@@ -135,10 +217,10 @@ pce_watchdog_alarm(const PceOptions *options, TimestampTz began)
 	if (llabs(now - heard) > BLIND_S * USECS_PER_SEC)
 		return psprintf("the watchdog has had no data for %d s", BLIND_S);
 
-	Summary latency = summarize(PCE_KPI_LATENCY, SUSTAINED_S, 0);
+	double latency_ms = sustained_latency_ms(latest);
 
-	if (latency.seconds >= SUSTAINED_S && latency.least > max_latency_ms(options))
-		return psprintf("latency is %.0f ms, over the limit of %d ms", latency.least,
+	if (latency_ms > max_latency_ms(options))
+		return psprintf("latency is %.0f ms, over the limit of %d ms", latency_ms,
 						max_latency_ms(options));
 
 	const char *alarm = replica_alarm();

@@ -69,7 +69,7 @@ start_session(int number)
 
 	if (crew.sessions[number] != NULL)
 		pfree(crew.sessions[number]);
-	crew.sessions[number] = pce_worker_start("perfce fault", pce_fault_names[crew.fault],
+	crew.sessions[number] = pce_worker_start(PCE_FAULT_SESSION, pce_fault_names[crew.fault],
 											 "perfce_chaos_session_main", &task);
 	MemoryContextSwitchTo(context);
 	return crew.sessions[number] != NULL;

@@ -118,27 +118,6 @@ copy_entries(PceJournalEntry **entries)
 	return count;
 }
 
-int
-pce_journal_experiments(TimestampTz since, TimestampTz until, PceExperiment **experiments)
-{
-	PceJournalEntry *entries;
-	int nentries = copy_entries(&entries);
-	int count = 0;
-
-	*experiments = palloc(nentries * sizeof(PceExperiment));
-	for (int i = 0; i < nentries; i++)
-	{
-		const PceJournalEntry *entry = &entries[i];
-		TimestampTz ended = entry->ended != 0 ? entry->ended : DT_NOEND;
-
-		if (entry->began != 0 && entry->began < until && ended > since)
-			(*experiments)[count++] =
-				(PceExperiment){entry->id,		  entry->fault, entry->cause, entry->kpi,
-								entry->intensity, entry->began, ended};
-	}
-	return count;
-}
-
 TimestampTz
 pce_experiments_last_active(void)
 {
@@ -150,7 +129,10 @@ pce_experiments_last_active(void)
 	LWLockAcquire(journal->lock, LW_SHARED);
 	for (const PceJournalEntry *entry = journal->entries; entry < journal->entries + journal->count;
 		 entry++)
-		last = Max(last, entry->state == PCE_EXPERIMENT_RUNNING ? now : entry->ended);
+		if (entry->state == PCE_EXPERIMENT_RUNNING)
+			last = now;
+		else if (entry->ended <= now + USECS_PER_SEC) /* else the clock has been set back */
+			last = Max(last, entry->ended);
 	LWLockRelease(journal->lock);
 	return last;
 }

@@ -73,10 +73,6 @@ extern void pce_journal_publish(const PceJournalEntry *entry);
 /* Writes the entry to the table in the current transaction, and gives a new one its id. */
 extern void pce_journal_store(PceJournalEntry *entry, const char *node);
 
-/* Like pce_experiments_in(), from shared memory alone. */
-extern int pce_journal_experiments(TimestampTz since, TimestampTz until,
-								   PceExperiment **experiments);
-
 /*
  * Now while one of this server's experiments runs, else when the last one ended; 0 if none has
  * since the server started.  Needs no transaction and allocates nothing.

@@ -24,6 +24,11 @@ def start_both_kinds(cluster, seconds=120):
     return numbers
 
 
+def parent_name(pid):
+    parent = Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[1]
+    return Path(f"/proc/{parent}/comm").read_text().strip()
+
+
 def assert_nothing_left(cluster):
     wait_until(lambda: not chaos.outsiders(cluster) and not cluster.column(chaos.FAULT_SESSIONS))
     assert not cluster.value(LOCK_HELD)
@@ -139,6 +144,14 @@ def test_terminated_session_and_killed_outsiders(pg):
     for pid in chaos.outsiders(pg):
         os.kill(pid, signal.SIGKILL)
     assert_ended(pg, numbers, "failed", "ended")
+
+
+def test_the_postmaster_cannot_inherit_a_killed_outsider(pg):
+    """As pid 1 it would inherit an orphan, and take its death for a crash."""
+    numbers = start_both_kinds(pg)
+    assert {parent_name(pid) for pid in chaos.outsiders(pg)} == {"perfce reaper"}
+    pg.execute("SELECT perfce_chaos_stop()")
+    assert_ended(pg, numbers, "aborted", "stop")
 
 
 def test_deadline_holds_without_the_runner(pg):

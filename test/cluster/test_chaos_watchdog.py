@@ -24,12 +24,41 @@ def test_latency_aborts_the_whole_campaign(pg):
     assert_aborted(pg, second, "before it began")
 
 
+def test_a_fault_s_own_calls_hide_no_stall(pg):
+    number = chaos.start(pg, "load", options={"sql": "SELECT 1", "sessions": 1,
+                                              "max_latency_ms": 300})
+    with pg.pgbench(script="SELECT pg_sleep(5)"):
+        assert_aborted(pg, number, "over the limit of 300 ms")
+    pg.poll("SELECT count(*) = 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
+
+
+def test_a_slot_is_not_left_behind(make_cluster):
+    cluster = make_cluster({**chaos.TOLERANT, "max_slot_wal_keep_size": "64MB"})
+    cluster.execute("SELECT pg_create_physical_replication_slot('offline', true)")
+    assert_aborted(cluster, chaos.start(cluster, "wal_flood", 0.3), "slot offline")
+    cluster.execute("CHECKPOINT")
+    assert cluster.value("SELECT wal_status FROM pg_replication_slots") == "reserved"
+
+
+def test_the_server_s_lock_timeout_fails_no_scratch_fault(make_cluster):
+    cluster = make_cluster({**chaos.TOLERANT, "lock_timeout": "300ms"})
+    assert chaos.finish(cluster, chaos.start(cluster, "lock", 1, 2))["state"] == "done"
+
+
+def test_a_registered_fault_is_no_baseline(make_cluster):
+    cluster = make_cluster(chaos.TOLERANT)
+    cluster.pgbench("-R", "20", script="SELECT 1")
+    cluster.poll("SELECT count(*) >= 6 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 0")
+    cluster.execute("SELECT perfce_chaos_record('netem', now() - interval '1 min', now(), 1)")
+    assert chaos.finish(cluster, chaos.start(cluster, "cpu", 0, 3))["latency_change"] is None
+
+
 def test_campaign_waits_for_recovery_and_gives_up(make_cluster):
     cluster = make_cluster({**chaos.TOLERANT, "perfce.chaos_max_recovery": "2s"})
     cluster.pgbench("-R", "20", script="SELECT 1")
     cluster.poll("SELECT count(*) >= 2 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 0")
     first, second = cluster.column(
-        "SELECT id FROM perfce_chaos_campaign('{cpu}', '{0, 0}', '2 s', '0 s') ORDER BY step")
+        "SELECT id FROM perfce_chaos_campaign('{cpu}', '{0, 0}', '5 s', '0 s') ORDER BY step")
     cluster.poll("SELECT began IS NOT NULL FROM perfce_experiments WHERE id = %s", [first])
     cluster.pgbench("-c", "10", script="SELECT pg_sleep(60)")
     assert_aborted(cluster, second, "latency did not return")
