@@ -275,7 +275,7 @@ describe_xmin(const PceContrast *contrast, const PceChange *change, PceFinding *
 {
 	const PceTally *owner = pce_top_tally(contrast->now, PCE_KPI_XMIN_AGE);
 	const char *subject = pce_word_subject(owner, "an unknown owner");
-	bool session = owner != NULL && owner->pid != 0 && pce_text_has(subject, "session");
+	bool session = owner != NULL && owner->pid != 0 && pce_text_is(subject, "session");
 	const char *who = session ? psprintf("pid %d", owner->pid) : subject;
 
 	if (change == NULL)

@@ -231,6 +231,25 @@ take_over(Detector *detector)
 				errhint("Reload the configuration to turn it on again."));
 }
 
+/* When the clock is set back, what is normal has to be learned again. */
+static void
+watch_new_slices(Detector *detector)
+{
+	TimestampTz end = pce_ring_latest() + 1;
+
+	if (end < detector->next)
+	{
+		PceTrackerRules rules = detector->tracker.rules;
+
+		if (detector->open_id != 0)
+			follow_incident(detector, detector->open_id,
+							detector->tracker.latest.span.until * USECS_PER_SEC, false);
+		pce_tracker_init(&detector->tracker, &rules);
+		detector->next = end;
+	}
+	pce_ring_scan(detector->next, end, PCE_PART_KPIS, watch_slice, detector);
+}
+
 static void
 reload(Detector *detector)
 {
@@ -270,7 +289,7 @@ perfce_detector_main(Datum argument)
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
 			reload(detector);
-		pce_ring_scan(detector->next, DT_NOEND, PCE_PART_KPIS, watch_slice, detector);
+		watch_new_slices(detector);
 		if (!detector->analyst_wanted && detector->retry_at != 0 &&
 			GetCurrentTimestamp() >= detector->retry_at)
 			check_on_analyst(detector);

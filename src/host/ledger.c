@@ -138,13 +138,10 @@ charge_process(PceLedger *ledger, const PceSighting *thread, PceCounters used)
 	PceProcessUsage *process = pce_vector_enter(&ledger->processes, thread->pid);
 
 	ledger->usage.cpu_ns += used.cpu_ns;
-	ledger->usage.run_queue_ns += used.run_queue_ns;
 	if (process == NULL)
 		return;
 	process->cpu_ns += used.cpu_ns;
 	process->run_queue_ns += used.run_queue_ns;
-	if (thread->tid == thread->pid)
-		process->exited = thread->exited;
 }
 
 static void

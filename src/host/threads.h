@@ -78,7 +78,6 @@ typedef struct PceBusyThread
 typedef struct PceProcessUsage
 {
 	int32_t pid;
-	bool exited;
 	uint64_t cpu_ns;
 	uint64_t run_queue_ns;
 } PceProcessUsage;
@@ -100,11 +99,10 @@ typedef struct PceUsage
 
 	/* All of ours, exited processes included. */
 	uint64_t cpu_ns;
-	uint64_t run_queue_ns;
 
 	/*
 	 * Those of ours that ran, the postmaster too, each pid once.  /proc cannot see a process that
-	 * came and went between two looks: their CPU time is in one exited entry with pid 0.
+	 * came and went between two looks: their CPU time is in one entry with pid 0.
 	 */
 	int nprocesses;
 	const PceProcessUsage *processes;

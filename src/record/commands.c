@@ -143,10 +143,19 @@ publish_targets(List *targets, bool with_partitions)
 static bool
 may_hold_password(const Node *command)
 {
+	/* Applications keep tokens in settings of their own, which have a dot in their names. */
+	if (IsA(command, VariableSetStmt))
+	{
+		const char *name = ((const VariableSetStmt *) command)->name;
+
+		return name != NULL && strchr(name, '.') != NULL;
+	}
 	return IsA(command, CreateRoleStmt) || IsA(command, AlterRoleStmt) ||
 		   IsA(command, CreateUserMappingStmt) || IsA(command, AlterUserMappingStmt) ||
 		   IsA(command, CreateSubscriptionStmt) || IsA(command, AlterSubscriptionStmt) ||
-		   IsA(command, AlterSystemStmt);
+		   IsA(command, AlterSystemStmt) || IsA(command, AlterRoleSetStmt) ||
+		   IsA(command, AlterDatabaseSetStmt) || IsA(command, CreateForeignServerStmt) ||
+		   IsA(command, AlterForeignServerStmt);
 }
 
 static int64

@@ -204,7 +204,7 @@ run_top_level(PCE_EXECUTOR_RUN_PARAMETERS)
 	RUN_INSIDE(next_run(PCE_EXECUTOR_RUN_ARGUMENTS), counters[PCE_JIT_US] += jit_us(query));
 	counters[PCE_JIT_US] += jit_us(query);
 	counters[PCE_ROWS] += (int64) query->estate->es_processed;
-	if (plan->canSetTag)
+	if (plan->canSetTag && plan->commandType == CMD_SELECT)
 		pce_statement_ran(query->sourceText, plan->stmt_location, plan->stmt_len);
 }
 
@@ -218,7 +218,8 @@ run_nested(PCE_EXECUTOR_RUN_PARAMETERS)
 	PceNested nested;
 	int64 *counters = nested.work.counters;
 
-	if (query_id != 0)
+	/* A query inside EXPLAIN has the id of the plain query, but no text of its own. */
+	if (query_id != 0 && query->sourceText != debug_query_string)
 		pce_publish_query(query_id, query->sourceText, plan->stmt_location, plan->stmt_len);
 	pce_nested_enter(&nested, query_id, summary.plan_id, summary.relation);
 
@@ -255,12 +256,28 @@ on_executor_run(PCE_EXECUTOR_RUN_PARAMETERS)
 		run_nested(PCE_EXECUTOR_RUN_ARGUMENTS);
 }
 
+/* A statement that writes is not over until its triggers and foreign-key checks have run. */
+static pg_noinline void
+finish_writing(QueryDesc *query)
+{
+	const PlannedStmt *plan = query->plannedstmt;
+
+	/* Apart from triggers, only a writing WITH query has anything left to run. */
+	if (plan->hasModifyingCTE)
+		RUN_INSIDE(next_finish(query), (void) 0);
+	else
+		next_finish(query);
+	if (plan->canSetTag && plan->commandType != CMD_SELECT && at_top_level())
+		pce_statement_ran(query->sourceText, plan->stmt_location, plan->stmt_len);
+}
+
 static void
 on_executor_finish(QueryDesc *query)
 {
-	/* Apart from triggers, only a writing WITH query has anything left to run. */
-	if (pce_my_backend != NULL && query->plannedstmt->hasModifyingCTE)
-		RUN_INSIDE(next_finish(query), (void) 0);
+	const PlannedStmt *plan = query->plannedstmt;
+
+	if ((plan->commandType != CMD_SELECT || plan->hasModifyingCTE) && pce_my_backend != NULL)
+		finish_writing(query);
 	else
 		next_finish(query);
 }

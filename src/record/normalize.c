@@ -169,12 +169,14 @@ lex_quietly(const char *sql, int length, Tokens *tokens)
 	uint32 interrupt_holdoff = InterruptHoldoffCount;
 	uint32 cancel_holdoff = QueryCancelHoldoffCount;
 	int client_level = client_min_messages;
+	bool exit_on_error = ExitOnAnyError;
 
 	if (scratch == NULL)
 		scratch = AllocSetContextCreate(TopMemoryContext, "perfce lexer", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextSwitchTo(scratch);
 	error_context_stack = NULL;
 	client_min_messages = ERROR; /* no second notice about a long identifier */
+	ExitOnAnyError = false;
 	HOLD_INTERRUPTS();
 	PG_TRY();
 	{
@@ -189,6 +191,7 @@ lex_quietly(const char *sql, int length, Tokens *tokens)
 	InterruptHoldoffCount = interrupt_holdoff;
 	QueryCancelHoldoffCount = cancel_holdoff;
 	client_min_messages = client_level;
+	ExitOnAnyError = exit_on_error;
 	error_context_stack = error_context;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(scratch);

@@ -8,11 +8,13 @@
 
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "record/names.h"
 #include "record/normalize.h"
 
@@ -153,20 +155,62 @@ describe_scan(Walk *walk, const Plan *plan, Oid table)
 }
 
 static inline uint64
+mix_name(uint64 hash, const char *name)
+{
+	for (const char *letter = name; *letter != '\0'; letter++)
+		hash = hash * 31 + (unsigned char) *letter;
+	return hash;
+}
+
+typedef struct Columns
+{
+	List *names;
+	uint64 hash;
+} Columns;
+
+static bool
+mix_column(Node *node, Columns *columns)
+{
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_walker(node, mix_column, columns);
+
+	const Var *column = (const Var *) node;
+
+	if (!IS_SPECIAL_VARNO(column->varno) && column->varattno > 0 &&
+		column->varattno <= list_length(columns->names))
+		columns->hash =
+			mix_name(columns->hash, strVal(list_nth(columns->names, column->varattno - 1)));
+	return false;
+}
+
+/* Each partition has indexes of its own; what they share is the columns that are searched. */
+static pg_noinline uint64
+mix_indexed_columns(const Plan *plan, const RangeTblEntry *table, uint64 hash)
+{
+	Columns columns = {table->eref->colnames, hash};
+	List *expressions = IsA(plan, IndexScan) ? ((const IndexScan *) plan)->indexqualorig
+						: IsA(plan, IndexOnlyScan)
+							? ((const IndexOnlyScan *) plan)->indextlist
+							: ((const BitmapIndexScan *) plan)->indexqualorig;
+
+	(void) mix_column((Node *) expressions, &columns);
+	return columns.hash;
+}
+
+static inline uint64
 mix_scan(Walk *walk, const Plan *plan, uint64 hash)
 {
 	const RangeTblEntry *table =
 		rt_fetch(((const Scan *) plan)->scanrelid, walk->statement->rtable);
 	Oid index = index_of(plan);
 
-	/* A partition bears its parent's alias, and has indexes of its own. */
-	for (const char *letter = table->eref->aliasname; *letter != '\0'; letter++)
-		hash = hash * 31 + (unsigned char) *letter;
+	/* A partition bears its parent's alias, and leaves the check of rights to it. */
+	hash = mix_name(hash, table->eref->aliasname);
 	if (OidIsValid(index))
 	{
 		walk->nindexes++;
-		if (walk->statement->appendRelations == NIL)
-			hash = pce_mix(hash, index);
+		hash =
+			pce_is_unchecked(table) ? mix_indexed_columns(plan, table, hash) : pce_mix(hash, index);
 	}
 	if (walk->path != NULL && table->rtekind == RTE_RELATION)
 		describe_scan(walk, plan, table->relid);

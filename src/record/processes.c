@@ -216,6 +216,11 @@ pce_identify(const PceProcess *process, PceActivity *activity)
 	if (pgstat_read_activity_complete(before, after))
 		activity->statement.query_id =
 			pce_identify_activity(status->st_databaseid, text, activity->session.text_offset);
+
+	/* If only a comment follows a statement, this is its commit. */
+	if (activity->statement.query_id == 0 && activity->session.text_offset != 0 &&
+		activity->session.text_offset < (int) strlen(text))
+		activity->statement = activity->session.top;
 	pfree(text);
 }
 

@@ -95,7 +95,7 @@ def test_an_outlier_is_kept_by_itself(history):
     history.settle()
     session.run("SELECT pg_sleep(0.4), 'unusual'")
     spike = history.find("perfce_spikes", f"pid = {session.pid} AND ms > 390")
-    assert spike["query"] == "SELECT pg_sleep($1), $2"
+    assert spike["query"].split() == ["SELECT", "pg_sleep($1),", "$2"]
 
 
 def test_the_xmin_horizon_names_its_owner(history):

@@ -100,6 +100,51 @@ def test_commit_and_nested_statements(history):
     assert history.sample(session, "wait_event = 'PgSleep'")["query_id"] == insert["query_id"]
 
 
+def test_triggers_and_commits_inside_one_message(history):
+    session = history.session().run(
+        "CREATE TABLE soon (id int)", "CREATE TABLE later (id int)",
+        "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END'",
+        "CREATE TRIGGER soon AFTER INSERT ON soon FOR EACH ROW EXECUTE FUNCTION linger()",
+        "CREATE CONSTRAINT TRIGGER later AFTER INSERT ON later INITIALLY DEFERRED "
+        "FOR EACH ROW EXECUTE FUNCTION linger()",
+        "BEGIN; INSERT INTO soon VALUES (1); COMMIT")
+    traced = history.session().run("INSERT INTO later VALUES (1); /* trace */")
+    history.settle()
+
+    for table, sleeper in (("soon", session), ("later", traced)):
+        text = f"INSERT INTO {table} VALUES ($1)"
+        assert total(history, text, "total_ms") > 480
+        assert history.sample(sleeper, "wait_event = 'PgSleep'")["query"] == text
+
+
+def test_explain_lends_a_query_no_text(history):
+    history.session().run("EXPLAIN ANALYZE SELECT id + id FROM orders WHERE id = 1",
+                          "SELECT id + id FROM orders WHERE id = 2")
+    history.settle()
+    assert total(history, "SELECT id + id FROM orders WHERE id = $1", "calls") >= 1
+
+
+def test_a_partition_s_index_is_part_of_the_plan(history):
+    lookup = "SELECT note FROM shards WHERE a = {} AND b = 1"
+    session = history.session().run(
+        "CREATE TABLE shards (a int, b int, note text) PARTITION BY LIST (a)",
+        "CREATE TABLE shard_1 PARTITION OF shards FOR VALUES IN (1)",
+        "CREATE TABLE shard_2 PARTITION OF shards FOR VALUES IN (2)",
+        "SET enable_seqscan = off; SET enable_bitmapscan = off",
+        "CREATE INDEX by_a ON shards (a)", lookup.format(1), lookup.format(2))
+    session.run("DROP INDEX by_a", "CREATE INDEX ON shards (b)", lookup.format(1))
+    history.settle()
+    assert sorted(row["calls"] for row in history.statements()
+                  if (row["query"] or "").startswith("SELECT note FROM shards")) == [1, 2]
+
+
+def test_clipped_text_is_no_error_that_ends_a_session(history):
+    history.session().run("SET exit_on_error = on", f"SELECT length('{SECRET * 20000}'), 1, 2",
+                          "SELECT 1")
+    assert "unterminated quoted string at or near \"'" + SECRET * 2 not in history.cluster.log()
+
+
 def test_parallel_workers_belong_to_their_leader(history):
     leader = history.session().run(
         "CREATE FUNCTION nap(int) RETURNS bool PARALLEL SAFE LANGUAGE plpgsql AS "

@@ -243,8 +243,12 @@ def test_a_standby_with_a_cloned_name_and_a_small_or_failing_spool(make_cluster)
     wait_until(lambda: int(status(standby, "samples_lost")))
 
 
-@pytest.mark.skipif("SERVER_WRAPPER" in os.environ, reason="the wrapper sets LD_PRELOAD itself")
-def test_clock_steps(cluster):
+needs_preload = pytest.mark.skipif("SERVER_WRAPPER" in os.environ,
+                                   reason="the wrapper sets LD_PRELOAD itself")
+
+
+def settable_clock(cluster):
+    """Restarts the server, and returns a function that sets its clock so many seconds off."""
     library, clock = cluster.directory / "shifted_clock.so", cluster.directory / "clock"
 
     def set_clock(offset):
@@ -254,6 +258,24 @@ def test_clock_steps(cluster):
     run(["gcc", "-shared", "-fPIC", "-o", library, REPOSITORY / "test/cluster/shifted_clock.c"])
     cluster.server_environment = {"LD_PRELOAD": str(library), "CLOCK_OFFSET_FILE": str(clock)}
     cluster.restart()
+    return set_clock
+
+
+@needs_preload
+def test_incidents_are_detected_after_the_clock_is_set_back(cluster):
+    set_clock = settable_clock(cluster)
+    cluster.execute("CREATE TABLE orders ()")
+    cluster.poll("SELECT count(DISTINCT ts) >= 3 FROM perfce_kpis()")
+    set_clock(-3600)
+    cluster.pgbench("-c", "2", "-R", "100", script="SELECT FROM orders;")
+    cluster.poll("SELECT count(*) >= 12 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 50")
+    cluster.connect().cursor().execute("BEGIN; LOCK orders")
+    wait_until(lambda: '"event": "opened"' in cluster.log())
+
+
+@needs_preload
+def test_clock_steps(cluster):
+    set_clock = settable_clock(cluster)
     start_napping(cluster)
     until = mark(cluster, "at first")
     before = contents(cluster, until)

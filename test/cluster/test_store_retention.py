@@ -86,10 +86,11 @@ def test_the_cap_holds_and_the_newest_history_stays(make_cluster):
 
     mark(cluster, "still storing")
     assert int(status(cluster, "storage_bytes")) > MEGABYTE
-    assert cluster.value("SELECT count(*) FROM perfce_samples(%s, node => 'made')",
+    assert cluster.value("SELECT count(*) FROM perfce_samples(%s, 'infinity', node => 'made')",
                          [START + 27 * timedelta(minutes=5)]) == 3 * 300 * 80
     assert cluster.value("SELECT round(sum(weight))"
-                         " FROM perfce_samples('-infinity', node => 'made')") == 30 * 300 * 8
+                         " FROM perfce_samples('-infinity', 'infinity', node => 'made')"
+                         ) == 30 * 300 * 8
 
 
 def test_damaged_history_still_expires(make_cluster):

@@ -63,11 +63,10 @@ use_is_counted_once_from_the_baseline(void)
 	usage = pce_ledger_take_usage(&ledger);
 	CHECK_NEAR(usage->seconds, 2, 0);
 	CHECK_INT(usage->cpu_ns, 234);
-	CHECK_INT(usage->run_queue_ns, 21);
 	CHECK_INT(usage->nprograms, 0);
 	CHECK_INT(usage->nprocesses, 3);
-	CHECK(usage->processes[0].cpu_ns == 200 && !usage->processes[0].exited);
-	CHECK(usage->processes[1].cpu_ns == 30 && usage->processes[1].exited);
+	CHECK(usage->processes[0].cpu_ns == 200 && usage->processes[0].run_queue_ns > 0);
+	CHECK(usage->processes[1].cpu_ns == 30);
 
 	/* Both pids come round again, one without its exit having been seen. */
 	pce_ledger_begin_walk(&ledger, 103, false);
