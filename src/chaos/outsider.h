@@ -33,6 +33,6 @@ extern bool pce_outsider_pause(int64 us);
 extern bool pce_outsider_await_turn(const PceLease *lease, int64 period_us);
 
 /* Fails the experiment with errno's reason, and exits. */
-extern void pce_outsider_fail(const char *what);
+extern void pce_outsider_fail(const char *what) __attribute__((noreturn));
 
 #endif

@@ -63,7 +63,8 @@ def test_a_total_stall_from_detection_to_the_record():
         assert answers[0].matches(cause, culprit)
 
         top = await_diagnosis(pg, answers[0])[0]
-        assert top["share"] > 0.7 and top["counterfactual"] < 0.3 * top["observed"]
+        stalled = pg.value("SELECT max(value) FROM perfce_kpis() WHERE kpi = 'latency'")
+        assert top["share"] > 0.7 and top["counterfactual"] < 0.3 * stalled
         assert "compared" in "".join(pg.execute("SELECT * FROM perfce_diagnose()"))
         assert diagnosis(pg, "'10 min'")[0]["culprit"] == top["culprit"]
         for target in ("throughput", "latency_p99", "wait_lock"):
