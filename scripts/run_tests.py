@@ -20,7 +20,7 @@ from harness import REPOSITORY, Cluster, history, run, staged_install  # noqa: E
 BUILD = REPOSITORY / "build"
 PYTEST_FOUND_NO_TESTS = 5
 # The longest files start first, so that the run does not end waiting for one of them.
-USUAL_SECONDS = {"diagnose": 150, "store_failures": 100, "chaos_watchdog": 60, "record_locks": 50,
+USUAL_SECONDS = {"store_failures": 100, "diagnose": 80, "chaos_watchdog": 60, "record_locks": 50,
                  "record_server": 45, "chaos_leases": 40, "store_fleet": 40, "packages": 30}
 
 

@@ -106,6 +106,11 @@ target_worse(const PceContrast *contrast, PceKpi target)
 	if (target == PCE_KPI_LATENCY || (isnan(ratio) && pce_kpis[target].tier == PCE_TIER_OUTCOME))
 		return latency_worse(contrast);
 
+	/* However unevenly work used to arrive, half of it at a worse latency is a fall. */
+	if (pce_kpi_bad_when_low(target) && pce_kpis[target].tier == PCE_TIER_OUTCOME &&
+		1 / ratio >= SURELY_WORSE && latency_worse(contrast))
+		return true;
+
 	/* Fewer requests make a quiet hour, not a slow one. */
 	if (pce_kpi_bad_when_low(target))
 		return 1 / ratio >= THROUGHPUT_WORSE && steadily_worse(contrast, target) &&

@@ -35,7 +35,7 @@ typedef struct Replay
 	bool stalled; /* in the last slice */
 	PceTracker level;
 
-	/* Transactions can slow down while their statements do not. */
+	/* Transactions can slow down while their statements do not, or a noisy target hides it. */
 	PceTracker transactions;
 } Replay;
 
@@ -114,7 +114,7 @@ feed_slice(const PceSlice *slice, void *arg)
 		level.second = transaction.second = ts / USECS_PER_SEC;
 		level.excluded = transaction.excluded = during_experiment(replay, ts);
 		pce_tracker_feed(&replay->level, &level);
-		if (replay->target == PCE_KPI_LATENCY && replay->filter == NULL)
+		if (pce_kpis[replay->target].tier == PCE_TIER_OUTCOME && replay->filter == NULL)
 			pce_tracker_feed(&replay->transactions, &transaction);
 		replay->end = ts + USECS_PER_SEC;
 	}

@@ -16,6 +16,7 @@
 #define MIN_NORMAL 6
 #define MAX_NORMAL 120
 #define GOOD_BASELINE 10
+#define MIN_CLEAN 5
 #define MAX_GAP 3
 #define STALL_RATIO 100
 #define LANDMARK_SECONDS 30
@@ -146,9 +147,12 @@ is_typical(const PceTracker *tracker, const PceBeat *beat)
 	return !exceeds(tracker, beat, UNLIKE * tracker->normal_level);
 }
 
-/* The latest good stretch of typical seconds before the given one, else the longest. */
+/*
+ * The latest good stretch of typical seconds before the given one, else the longest.  It may hold
+ * blips of up to so many seconds, but never an excluded one.
+ */
 static PceSpan
-baseline_before(const PceTracker *tracker, int64_t end)
+typical_stretch(const PceTracker *tracker, int64_t end, int blip)
 {
 	PceSpan best = {0, 0};
 	PceSpan run = {0, 0};
@@ -158,7 +162,7 @@ baseline_before(const PceTracker *tracker, int64_t end)
 		const PceBeat *beat = beat_at(tracker, i);
 		bool typical = is_typical(tracker, beat);
 
-		if (!typical || beat->second + MAX_GAP < run.since)
+		if (beat->excluded || beat->second + (typical ? MAX_GAP : blip) < run.since)
 		{
 			if (best.until - best.since >= GOOD_BASELINE)
 				break;
@@ -175,6 +179,16 @@ baseline_before(const PceTracker *tracker, int64_t end)
 			break;
 	}
 	return best;
+}
+
+/* A baseline with blips in it is better than none. */
+static PceSpan
+baseline_before(const PceTracker *tracker, int64_t end)
+{
+	PceSpan clean = typical_stretch(tracker, end, 0);
+
+	return clean.until - clean.since >= MIN_CLEAN ? clean
+												  : typical_stretch(tracker, end, MAX_GAP - 1);
 }
 
 static void

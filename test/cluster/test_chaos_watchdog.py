@@ -24,12 +24,12 @@ def test_latency_aborts_the_whole_campaign(pg):
     assert_aborted(pg, second, "before it began")
 
 
-def test_a_fault_s_own_calls_hide_no_stall(pg):
+def test_a_fault_s_own_calls_hide_no_stall(make_cluster):
+    pg = make_cluster(SETTINGS)
     number = chaos.start(pg, "load", options={"sql": "SELECT 1", "sessions": 1,
                                               "max_latency_ms": 300})
     with pg.pgbench(script="SELECT pg_sleep(5)"):
         assert_aborted(pg, number, "over the limit of 300 ms")
-    pg.poll("SELECT count(*) = 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'")
 
 
 def test_a_slot_is_not_left_behind(make_cluster):

@@ -6,6 +6,7 @@ The doses leave wide margins. `make bench-incidents` measures the whole catalogu
 import datetime
 import json
 import re
+import time
 
 import psycopg2
 import psycopg2.extras
@@ -36,11 +37,12 @@ def await_diagnosis(pg, answer, arguments=""):
     return rows
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("name, settings", [
     ("migration_behind_report", {}),
-    pytest.param("busy_host", {}, marks=pytest.mark.alone),
-    pytest.param("new_report", {"perfce.kernel_source": "proc"}, marks=pytest.mark.alone),
-    pytest.param("burst_credits_gone", {}, marks=pytest.mark.alone),
+    ("busy_host", {}),
+    ("new_report", {"perfce.kernel_source": "proc"}),
+    ("burst_credits_gone", {}),
 ])
 def test_names_cause_and_culprit_untrained(name, settings):
     if reason := SCENARIOS[name].unavailable():
@@ -54,6 +56,7 @@ def test_names_cause_and_culprit_untrained(name, settings):
         assert pg.crashes() == []
 
 
+@pytest.mark.alone
 def test_a_total_stall_from_detection_to_the_record():
     with incident("forgotten_table_lock", baseline_seconds=BASELINE_SECONDS) as (pg, answers):
         pg.execute("SELECT perfce_mark('deploy 4f2a')")
@@ -68,7 +71,8 @@ def test_a_total_stall_from_detection_to_the_record():
         assert "compared" in "".join(pg.execute("SELECT * FROM perfce_diagnose()"))
         assert diagnosis(pg, "'10 min'")[0]["culprit"] == top["culprit"]
         for target in ("throughput", "latency_p99", "wait_lock"):
-            assert diagnosis(pg, f"target => '{target}'")[0]["cause"] == "idle_in_transaction"
+            assert diagnosis(pg, f"target => '{target}'")[0]["cause"] == "idle_in_transaction", \
+                target
 
         aspects = dict(pg.rows("SELECT * FROM perfce_explain()"))
         holder = int(re.search(r"pid (\d+)", top["culprit"]).group(1))
@@ -93,6 +97,22 @@ def test_a_total_stall_from_detection_to_the_record():
         assert pg.value(
             "SELECT d.cause FROM perfce_incidents i, perfce_diagnose(began, ended, baseline) d "
             "WHERE i.id = %s AND d.rank = 1", [lines[-1]["id"]]) == "idle_in_transaction"
+
+
+def test_a_stall_is_a_fall_in_throughput_however_uneven_the_load(make_cluster):
+    pg = make_cluster()
+    pg.execute("CREATE TABLE orders ()")
+    pg.pgbench("-c", "4", "-R", "20", script="SELECT FROM orders;")
+    for _ in range(4):
+        with pg.pgbench("-R", "400", script="SELECT FROM orders;"):
+            time.sleep(1)
+        time.sleep(2)
+    stalled = pg.value("SELECT date_trunc('second', now()) + '2 s'")
+    pg.connect().cursor().execute("BEGIN; LOCK orders")
+    pg.poll("SELECT max(ts) > %s + interval '4 s' FROM perfce_kpis()", [stalled])
+    assert pg.value("SELECT cause FROM perfce_diagnose(%(t)s, %(t)s + '4 s', "
+                    "tstzrange(%(t)s - interval '14 s', %(t)s - interval '2 s'), 'throughput')",
+                    {"t": stalled}) == "idle_in_transaction"
 
 
 def test_a_filter_finds_what_the_totals_hide_on_a_standby(make_cluster):

@@ -145,6 +145,25 @@ baselines_avoid_experiments_and_gaps(void)
 }
 
 static void
+blips_join_a_baseline_only_if_they_leave_no_other(void)
+{
+	start();
+	feed(7, 1, 500, false);
+	feed(1, 30, 500, false);
+	feed(4, 1, 500, false);
+	CHECK_INT(pce_tracker_baseline(&tracker).until, 1007);
+
+	start();
+	for (int round = 0; round < 4; round++)
+	{
+		feed(1, 30, 500, false);
+		feed(4, 1, 500, false);
+	}
+	CHECK_INT(pce_tracker_baseline(&tracker).since, 1001);
+	CHECK_INT(pce_tracker_baseline(&tracker).until, 1020);
+}
+
+static void
 ignores_unknown_and_repeated_seconds(void)
 {
 	start();
@@ -167,6 +186,7 @@ main(void)
 	RUN(a_gradual_slowdown_is_held_against_its_start);
 	RUN(work_arriving_at_an_idle_server_is_no_slowdown);
 	RUN(baselines_avoid_experiments_and_gaps);
+	RUN(blips_join_a_baseline_only_if_they_leave_no_other);
 	RUN(ignores_unknown_and_repeated_seconds);
 	return check_done();
 }
