@@ -307,7 +307,7 @@ const PceMechanism pce_mechanisms[PCE_NUM_NODES] = {
 		.links = {{PCE_DISK, all}}, PCE_KPIS(PCE_KPI_WAIT_IO)},
 	[PCE_DATA_WRITE] = {"data_write", "writing data files", OWN_TIME,
 		.links = {{PCE_DISK, all}}, PCE_KPIS(PCE_KPI_WAIT_IO)},
-	[PCE_WAL_IO] = {"wal_io", "writing WAL or queued to", .needed = most_of_excess,
+	[PCE_WAL_IO] = {"wal_io", "waiting for WAL writes", .needed = most_of_excess,
 		.links = {{PCE_DISK, all}}, PCE_KPIS(PCE_KPI_WAIT_WAL)},
 	[PCE_PAGING] = {"paging", "in page faults and reclaim"},
 	[PCE_STANDBY] = {"standby", "waiting for replication", .asleep = true,

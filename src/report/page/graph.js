@@ -1,8 +1,10 @@
 // The causal graph, from causes on the left to the target on the right, with the blamed paths lit.
 
-const BOX_HEIGHT = 54;
-const ROW_HEIGHT = 64;
+const BOX_HEIGHT = 67;
+const NOTE_LINES = 3;
+const ROW_HEIGHT = 77;
 const ARROW_ROOM = 60;
+const LEAST_SCALE = 0.8; // a graph that is still too wide scrolls
 
 // Longest distances from the target.  Arrows always lead towards it, so there is no cycle.
 function measureDepths(boxes) {
@@ -47,10 +49,14 @@ function drawArrow({route, share}, width) {
     Math.max(Math.round(share * 100), 1) + "%"));
 }
 
+// The last line takes all that is left.
+function breakLines(text, room, count) {
+  const space = text.length > room && count > 1 ? text.lastIndexOf(" ", room) : 0;
+  return space > 0 ? [text.slice(0, space), ...breakLines(text.slice(space + 1), room, count - 1)] : [text];
+}
+
 function drawBox(box, width) {
-  const room = Math.floor((width - 16) / CHARACTER_WIDTH);
-  const space = box.note.length > room ? box.note.lastIndexOf(" ", room) : box.note.length;
-  const lines = space > 0 ? [box.note.slice(0, space), box.note.slice(space + 1)] : [box.note];
+  const lines = breakLines(box.note, Math.floor((width - 16) / CHARACTER_WIDTH), NOTE_LINES);
   const top = box.y - BOX_HEIGHT / 2;
   return onHover(svg("g", {class: "box " + box.role},
     svg("rect", {x: box.x, y: top, width, height: BOX_HEIGHT, rx: 6}),
@@ -80,8 +86,11 @@ function drawGraph() {
     x: i % columns.length * pitch + 2, y: height + (Math.floor(i / columns.length) + 0.5) * ROW_HEIGHT}));
   height += Math.ceil(ruledOut.length / columns.length) * ROW_HEIGHT;
 
+  const span = columns.length * pitch - ARROW_ROOM + 4;
+  const scale = Math.min(Math.max(room / span, LEAST_SCALE), 1);
   section.append(html("div", {class: "scroll"}, svg("svg",
-    {width: columns.length * pitch - ARROW_ROOM + 4, height, role: "img", "aria-label": "causal graph"},
+    {width: span * scale, height: height * scale, viewBox: `0 0 ${span} ${height}`, role: "img",
+      "aria-label": "causal graph"},
     ...arrows.sort((a, b) => a.share - b.share).map(arrow => drawArrow(arrow, width)),
     ...[...columns.flat(), ...ruledOut].filter(box => !box.gap).map(box => drawBox(box, width)))));
 }
