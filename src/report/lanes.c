@@ -102,7 +102,9 @@ count_sample(PceLanes *lanes, const PceSample *sample)
 	/* A backend has neither an application nor a client's state while it starts. */
 	if (census->pid == 0 || kind_of(sample) == PCE_LANE_CLIENT)
 		census->kind = kind_of(sample);
-	if (!census->has_application)
+
+	/* Another program is known by its last name, not by that of the shell that started it. */
+	if (!census->has_application || pce_sample_is_external(sample))
 	{
 		census->has_application = sample->application != NULL && sample->application[0] != '\0';
 		strlcpy(census->process, pce_sample_process(sample), sizeof(census->process));

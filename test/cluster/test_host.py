@@ -141,6 +141,19 @@ def test_a_busy_program_of_the_same_user_is_a_neighbour(pg, source):
 
 
 @pytest.mark.alone
+def test_a_timeline_calls_a_program_by_its_last_name(pg):
+    use_source(pg, "ebpf")
+    spin = "trap 'exec \"$0\" -c \"while :; do :; done\"' USR1; while :; do :; done"
+    with Background([program_named(pg, "sh", "starter"), "-c", spin,
+                     program_named(pg, "sh", "successor")]) as hog:
+        wait_for_sample(pg, "application = %s", "starter")
+        os.kill(hog.pid, signal.SIGUSR1)
+        wait_for_sample(pg, "application = %s", "successor")
+    assert set(pg.column("SELECT process FROM perfce_timeline(filter => %s) WHERE pid = %s",
+                         [f'{{"pid": {hog.pid}}}', hog.pid])) == {"successor (external)"}
+
+
+@pytest.mark.alone
 def test_a_program_that_the_server_runs_is_a_neighbour(pg, source):
     name = f"packer-{source}"
     command = f"exec {program_named(pg, 'sh', name)} -c \"trap exit INT; while :; do :; done\""
