@@ -9,6 +9,7 @@
 
 #define STEPS (PCE_MAX_DOSES - 1)
 #define RECOVERY_US 2000000 /* after a fault, while its backlog drains */
+#define LEAD_IN_US 1000000	/* before it, since a recorded start can be late */
 #define NEARBY_US 120000000 /* calm rows this close to a fault are its comparison */
 #define LEAST_ROWS 2
 #define MEDIAN_ERROR 1.86 /* times the median absolute deviation, over the root of the rows */
@@ -38,6 +39,14 @@ classify_rows(PceEnv *env, const PceSem *sem, const PceDataFrame *frame)
 		if (faults[row] != CALM)
 			last = row;
 		else if (last >= 0 && frame->ts[row] - frame->ts[last] <= RECOVERY_US)
+			faults[row] = MUDDLED;
+	}
+
+	for (int row = frame->nrows - 1, next = -1; row >= 0; row--)
+	{
+		if (faults[row] >= 0)
+			next = row;
+		else if (next >= 0 && frame->ts[next] - frame->ts[row] <= LEAD_IN_US)
 			faults[row] = MUDDLED;
 	}
 

@@ -210,6 +210,28 @@ doses_predict_one_that_was_not_tried(void)
 	CHECK_NEAR(what_if(data, sem, "fault", 0, "latency").predicted, 1, 0.2);
 }
 
+static void
+a_fault_recorded_late_spoils_no_calm_rows(void)
+{
+	Planted *data = planted(1, 60);
+	double *fault = planted_noise(data, "fault", 0);
+	double *latency = planted_noise(data, "latency", 0);
+	static const double doses[] = {0, 0.1, 0, 1, 0, 0};
+
+	for (int row = 0; row < 60; row++)
+		fault[row] = doses[row / 10];
+	for (int row = 0; row < 59; row++)
+		latency[row] =
+			(1 + 0.05 * latency[row]) * (1 + 200 * pow(fmax(fault[row], fault[row + 1]), 2));
+	latency[59] = 1;
+	data->priors[0].role = PCE_ROLE_FAULT;
+
+	PceSem *sem = planted_train(data, "latency");
+
+	data->frame.nrows = 8;
+	CHECK_NEAR(what_if(data, sem, "fault", 0.1, "latency").predicted, 3, 0.3);
+}
+
 int
 main(void)
 {
@@ -221,5 +243,6 @@ main(void)
 	RUN(a_cause_that_copies_a_control_gives_none);
 	RUN(a_queue_bends_and_can_be_solved);
 	RUN(doses_predict_one_that_was_not_tried);
+	RUN(a_fault_recorded_late_spoils_no_calm_rows);
 	return check_done();
 }

@@ -178,8 +178,9 @@ def print_predictions(title: str,
     def error(predicted: Optional[float], real: float) -> float:
         return float("inf") if predicted is None else abs(predicted - real) / real
 
-    def median_error(method: str) -> float:
-        return statistics.median(error(predicted[method], real) for _, real, predicted in cases)
+    def median_error(method: str) -> str:
+        median = statistics.median(error(predicted[method], real) for _, real, predicted in cases)
+        return "none" if median == float("inf") else f"{median:.0%}"
 
     if not cases:
         return
@@ -190,7 +191,7 @@ def print_predictions(title: str,
                                   f"{value:.3g} ({error(value, real):.0%})"
                                   for value in predicted.values())]
           for name, real, predicted in cases),
-        ["median error", "", *(f"{median_error(method):.0%}" for method in methods)]])
+        ["median error", "", *map(median_error, methods)]])
 
 
 def _print_removals(runs: list[Run], methods: list[str]) -> None:
