@@ -23,10 +23,26 @@
 #define CALM (-1)
 #define MUDDLED (-2)
 
+/* Sets "near" in the rows at most "reach" after an anchor or, with a step of -1, before one. */
+static void
+mark_near(const PceDataFrame *frame, const bool *anchors, int step, int64_t reach, bool *near)
+{
+	for (int i = 0, last = -1; i < frame->nrows; i++)
+	{
+		int row = step > 0 ? i : frame->nrows - 1 - i;
+
+		last = anchors[row] ? row : last;
+		near[row] |= last >= 0 && (frame->ts[row] - frame->ts[last]) * step <= reach;
+	}
+}
+
 static int *
 classify_rows(PceEnv *env, const PceSem *sem, const PceDataFrame *frame)
 {
 	int *faults = pce_scratch(env, frame->nrows, sizeof(int));
+	PceBlock *mark = env->scratch;
+	bool *anchors = pce_scratch(env, frame->nrows, sizeof(bool));
+	bool *near = pce_scratch(env, frame->nrows, sizeof(bool));
 
 	for (int row = 0; row < frame->nrows; row++)
 		faults[row] = CALM;
@@ -34,21 +50,16 @@ classify_rows(PceEnv *env, const PceSem *sem, const PceDataFrame *frame)
 		for (int row = 0; sem->nodes[at].role == PCE_ROLE_FAULT && row < frame->nrows; row++)
 			if (frame->columns[at][row] > 0)
 				faults[row] = faults[row] == CALM ? at : MUDDLED;
-	for (int row = 0, last = -1; row < frame->nrows; row++)
-	{
-		if (faults[row] != CALM)
-			last = row;
-		else if (last >= 0 && frame->ts[row] - frame->ts[last] <= RECOVERY_US)
+	for (int row = 0; row < frame->nrows; row++)
+		anchors[row] = faults[row] != CALM;
+	mark_near(frame, anchors, 1, RECOVERY_US, near);
+	for (int row = 0; row < frame->nrows; row++)
+		anchors[row] = faults[row] >= 0;
+	mark_near(frame, anchors, -1, LEAD_IN_US, near);
+	for (int row = 0; row < frame->nrows; row++)
+		if (near[row] && faults[row] == CALM)
 			faults[row] = MUDDLED;
-	}
-
-	for (int row = frame->nrows - 1, next = -1; row >= 0; row--)
-	{
-		if (faults[row] >= 0)
-			next = row;
-		else if (next >= 0 && frame->ts[next] - frame->ts[row] <= LEAD_IN_US)
-			faults[row] = MUDDLED;
-	}
+	pce_rewind(env, mark);
 
 	/* A fault takes a moment to bite, so its first row is left out if enough remain. */
 	for (int row = frame->nrows - LEAST_ROWS - 2; row > 0; row--)
@@ -87,16 +98,13 @@ static int
 calm_rows(PceEnv *env, const PceDataFrame *frame, const int *faults, int fault, int *rows)
 {
 	bool *near = pce_scratch(env, frame->nrows, sizeof(bool));
+	bool *anchors = pce_scratch(env, frame->nrows, sizeof(bool));
 	int count = 0;
 
-	for (int step = -1; step <= 1; step += 2)
-		for (int i = 0, last = -1; i < frame->nrows; i++)
-		{
-			int row = step > 0 ? i : frame->nrows - 1 - i;
-
-			last = faults[row] == fault ? row : last;
-			near[row] |= last >= 0 && (frame->ts[row] - frame->ts[last]) * step <= NEARBY_US;
-		}
+	for (int row = 0; row < frame->nrows; row++)
+		anchors[row] = faults[row] == fault;
+	mark_near(frame, anchors, -1, NEARBY_US, near);
+	mark_near(frame, anchors, 1, NEARBY_US, near);
 	for (int pass = 0; pass < 2 && count < 5 * LEAST_ROWS; pass++)
 	{
 		count = 0;
