@@ -48,9 +48,9 @@ COMMENT ON FUNCTION perfce_unlabel IS 'Removes a label of perfce_labels; false i
 
 CREATE FUNCTION perfce_model_activate(model text, version int DEFAULT NULL) RETURNS text
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT perfce_store.find_model(concat_ws('@', $1, $2), false);
+    SELECT perfce_store.find_model($1 || coalesce('@' || $2, ''), false);
     UPDATE perfce_store.model SET activated_at = perfce_store.activation_time()
-    WHERE id = (SELECT perfce_store.find_model(concat_ws('@', $1, $2), false))
+    WHERE id = (SELECT perfce_store.find_model($1 || coalesce('@' || $2, ''), false))
     RETURNING name || '@' || version
 $$;
 REVOKE ALL ON FUNCTION perfce_model_activate FROM PUBLIC;
@@ -60,7 +60,7 @@ COMMENT ON FUNCTION perfce_model_activate IS
 CREATE FUNCTION perfce_model_drop(model text, version int DEFAULT NULL) RETURNS int
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    reference text := concat_ws('@', model, version);
+    reference text := model || coalesce('@' || version, '');
     chosen uuid := perfce_store.find_model(reference, false);
     dropped int;
 BEGIN

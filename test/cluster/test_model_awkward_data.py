@@ -1,5 +1,6 @@
 """Data and graphs that would mislead a naive analysis: outliers, recoveries and common causes."""
 
+import psycopg2
 import pytest
 
 from harness.history import generate, hours_ago, plant
@@ -95,3 +96,32 @@ def test_a_kpi_that_the_model_lacks_is_named(pg):
     pg.execute("SELECT perfce_train('narrow', source => 'export')")
     notices = pg.execute("SELECT perfce_diagnose(source => 'incident', model => 'narrow')")
     assert any('not in the model: 1, such as "cpu"' in notice for notice in notices)
+
+
+def test_a_null_name_does_not_turn_a_version_into_a_name(pg):
+    pg.execute(INCIDENT + OUTLIER)
+    pg.execute("SELECT perfce_train('2', source => 'export')")
+    for function in ("perfce_model_activate", "perfce_model_drop"):
+        with pytest.raises(psycopg2.errors.UndefinedObject):
+            pg.execute(f"SELECT {function}(NULL, 2)")
+    assert pg.dicts("SELECT perfce_model_drop('2') AS dropped") == [{"dropped": 1}]
+
+
+def test_a_graph_with_odd_names_is_read_with_the_callers_rights(pg):
+    pg.execute(INCIDENT + OUTLIER)
+    pg.execute("""
+        CREATE SCHEMA "a.b";
+        CREATE VIEW "a.b"."x""; y" AS SELECT ts AS "TS", cpu AS "c""; pu", latency FROM incident;
+        CREATE VIEW "a.b"."select" AS SELECT 'c"; pu' AS "Cause", 'latency' AS "EFFECT";
+        CREATE ROLE trainer IN ROLE pg_monitor;
+        GRANT EXECUTE ON FUNCTION perfce_train TO trainer;
+        GRANT USAGE ON SCHEMA "a.b" TO trainer;
+        GRANT SELECT ON "a.b"."x""; y" TO trainer""")
+    train = """SET LOCAL ROLE trainer;
+        SELECT perfce_train('odd', source => '"a.b"."x""; y"', graph => '"a.b"."select"')"""
+    with pytest.raises(psycopg2.errors.InsufficientPrivilege, match="view select"):
+        pg.execute(train)
+    pg.execute('GRANT SELECT ON "a.b"."select" TO trainer')
+    pg.execute(train)
+    assert pg.dicts("SELECT cause, origin FROM perfce_edges('odd')") == [
+        {"cause": 'c"; pu', "origin": "given"}]
