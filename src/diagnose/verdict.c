@@ -6,8 +6,8 @@
 #include "diagnose/catalogue.h"
 #include "diagnose/evidence.h"
 #include "store/baseline.h"
+#include "store/slowdown.h"
 
-#define MIN_BASELINE_S 5
 #define MIN_BASELINE_CALLS 5
 
 /* Healthy latency drifts by tens of percent.  Between these ratios, a rise must also be steady. */
@@ -47,7 +47,7 @@ pce_check_data(const PcePeriod *before, const PcePeriod *now)
 	if (now->seconds == 0)
 		return verdict(name, "nothing was recorded in the window",
 					   "SELECT * FROM perfce_status();");
-	if (before == NULL || before->seconds < MIN_BASELINE_S)
+	if (before == NULL || before->seconds < PCE_MIN_BASELINE_S)
 		return verdict(name,
 					   psprintf("only %.0f s of healthy history to compare with",
 								before ? before->seconds : 0),

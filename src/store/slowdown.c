@@ -16,7 +16,6 @@
 #define MIN_NORMAL 6
 #define MAX_NORMAL 120
 #define GOOD_BASELINE 10
-#define MIN_CLEAN 5
 #define MAX_GAP 3
 #define STALL_RATIO 100
 #define LANDMARK_SECONDS 30
@@ -187,8 +186,9 @@ baseline_before(const PceTracker *tracker, int64_t end)
 {
 	PceSpan clean = typical_stretch(tracker, end, 0);
 
-	return clean.until - clean.since >= MIN_CLEAN ? clean
-												  : typical_stretch(tracker, end, MAX_GAP - 1);
+	return clean.until - clean.since >= PCE_MIN_BASELINE_S
+			   ? clean
+			   : typical_stretch(tracker, end, MAX_GAP - 1);
 }
 
 static void

@@ -11,6 +11,9 @@
 #define PCE_TRACKER_MEMORY 900
 #define PCE_TRACKER_LANDMARKS 128
 
+/* A shorter baseline is too little to compare with. */
+#define PCE_MIN_BASELINE_S 5
+
 /* One second.  Its level is time / calls, counting at least one call; higher is worse. */
 typedef struct PceBeat
 {
