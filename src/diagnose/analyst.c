@@ -110,15 +110,15 @@ diagnose(const PceIncident *copy, bool may_diagnose)
 	pce_incident_unlock();
 }
 
-static void
+/* False where incidents cannot be stored. */
+static bool
 store(const PceIncident *copy)
 {
 	Oid type = INT8OID;
 	Datum id = Int64GetDatum(copy->id);
-	PceIncident *incident;
 
 	if (RecoveryInProgress() || !OidIsValid(pce_store_schema()))
-		return;
+		return false;
 	SPI_connect();
 	if (SPI_execute_with_args("SELECT perfce_store.save_incident($1)", 1, &type, &id, NULL, false,
 							  0) != SPI_OK_SELECT)
@@ -128,8 +128,14 @@ store(const PceIncident *copy)
 	/* While it lasts too, since a crash or a restart may be what ends it. */
 	pce_history_keep(
 		&(PceWindow){copy->baseline_until ? copy->baseline_since : copy->began, copy->latest});
+	return true;
+}
 
-	incident = pce_incident_lock(copy->id);
+static void
+mark_stored(const PceIncident *copy)
+{
+	PceIncident *incident = pce_incident_lock(copy->id);
+
 	if (incident != NULL)
 	{
 		incident->stored_revision = copy->revision;
@@ -161,6 +167,7 @@ perfce_analyst_main(Datum may_diagnose)
 	for (int i = count - 1; i >= 0; i--)
 	{
 		const PceIncident *copy = &copies[i];
+		bool stored;
 
 		if (copy->stored_revision == copy->revision)
 			continue;
@@ -169,9 +176,11 @@ perfce_analyst_main(Datum may_diagnose)
 		PushActiveSnapshot(GetTransactionSnapshot());
 		if (copy->diagnosed_revision != copy->revision)
 			diagnose(copy, DatumGetBool(may_diagnose));
-		store(copy);
+		stored = store(copy);
 		PopActiveSnapshot();
 		CommitTransactionCommand();
+		if (stored)
+			mark_stored(copy);
 	}
 	proc_exit(0);
 }

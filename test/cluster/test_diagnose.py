@@ -115,6 +115,42 @@ def test_a_stall_is_a_fall_in_throughput_however_uneven_the_load(make_cluster):
                     {"t": stalled}) == "idle_in_transaction"
 
 
+@pytest.mark.slow
+def test_slow_transactions_choose_the_window_for_any_outcome(make_cluster):
+    pg = make_cluster()
+    pg.execute("CREATE TABLE client AS SELECT 0 AS pause")
+    pg.pgbench("-c", "4", script="BEGIN;\n" + "SELECT pg_sleep(0.01);\n" * 5
+               + "SELECT pause FROM client \\gset\n\\sleep :pause ms\nEND;")
+    pg.poll("SELECT count(*) >= 10 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 50")
+    slowed = pg.value("UPDATE client SET pause = 400 RETURNING now()")
+    pg.poll("SELECT max(ts) > %s + interval '4 s' FROM perfce_kpis()", [slowed])
+
+    # The median statement is as quick as ever, so only transactions tell when the trouble began.
+    notice = "".join(pg.execute("SELECT * FROM perfce_diagnose(target => 'latency_p50')"))
+    since = re.search(r"compared .*? from (\S+ \S+)", notice).group(1)
+    assert -1 <= pg.value("SELECT date_part('epoch', %s::timestamptz - %s)", [since, slowed]) <= 2
+
+
+@pytest.mark.slow
+def test_an_incident_is_stored_again_after_a_failed_commit(make_cluster):
+    pg = make_cluster()
+    pg.execute("""
+        CREATE TABLE orders ();
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN RAISE 'commit refused'; END $$;
+        CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON perfce_store.incident INITIALLY DEFERRED
+            FOR EACH ROW WHEN (NOT new.open) EXECUTE FUNCTION refuse()""")
+    pg.pgbench("-c", "2", "-R", "100", script="SELECT FROM orders;")
+    pg.poll("SELECT count(*) >= 9 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 50")
+    holder = pg.connect().cursor()
+    holder.execute("BEGIN; LOCK orders")
+    pg.poll("SELECT count(*) FROM perfce_store.incident")
+    holder.execute("COMMIT")
+    wait_until(lambda: "commit refused" in pg.log())
+    pg.execute("DROP FUNCTION refuse CASCADE")
+    wait_until(lambda: pg.value("SELECT bool_and(NOT open) FROM perfce_store.incident"), 45)
+
+
 def test_a_filter_finds_what_the_totals_hide_on_a_standby(make_cluster):
     primary = make_cluster()
     primary.execute("CREATE TABLE quiet (id int)")
