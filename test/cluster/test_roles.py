@@ -68,3 +68,19 @@ def test_a_source_is_read_with_the_rights_of_the_caller(pg):
         pg.execute(diagnose, user="monitor")
     pg.execute("GRANT SELECT ON metrics TO monitor")
     assert pg.value(diagnose, user="monitor") == "load"
+
+
+def test_default_privileges_open_nothing(pg):
+    pg.execute("CREATE DATABASE generous")
+    pg.execute("".join(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {kind} TO PUBLIC, anyone;"
+                       for kind in ("TABLES", "SEQUENCES", "ROUTINES", "SCHEMAS"))
+               + "CREATE EXTENSION perfce", dbname="generous")
+    assert pg.column("""
+        SELECT pg_describe_object(classid, objid, 0) FROM pg_depend
+        WHERE deptype = 'e' AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'perfce')
+          AND CASE classid::regclass::text
+              WHEN 'pg_class' THEN has_table_privilege('anyone', objid, 'SELECT, UPDATE')
+              WHEN 'pg_proc' THEN has_function_privilege('anyone', objid, 'EXECUTE')
+              WHEN 'pg_namespace' THEN has_schema_privilege('anyone', objid, 'USAGE, CREATE') END
+        """, dbname="generous") == []
+    pg.execute("TABLE perfce_models", dbname="generous", user="monitor")
