@@ -9,8 +9,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "test"))
 
-from harness import Cluster, catalog, history, main_job  # noqa: E402
-from harness.release import EDGES, HISTORY_DIGEST, NODE, Release, write_packed  # noqa: E402
+from harness import Cluster, history, main_job  # noqa: E402
+from harness.release import (EDGES, HISTORY_DIGEST, NODE, Release, interface,  # noqa: E402
+                             write_packed)
 
 # In a pid namespace, the history names none of this machine's other processes.
 ALONE = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -48,7 +49,7 @@ def main() -> None:
     options.directory.mkdir(parents=True, exist_ok=True)
     release = Release(options.directory)
     with Cluster({"perfce.node": NODE}, prefix=ALONE) as pg:
-        release.interface.write_text("".join(f"{line}\n" for line in catalog.interface(pg)))
+        release.interface.write_text("".join(f"{line}\n" for line in interface(pg)))
         if not options.interface_only:
             record(pg, release)
 

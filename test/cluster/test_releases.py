@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import catalog, main_job
-from harness.release import EDGES, HISTORY_DIGEST, NODE, read_packed, releases
+from harness import main_job
+from harness.release import EDGES, HISTORY_DIGEST, NODE, interface, read_packed, releases
 
 pytestmark = pytest.mark.parametrize("release", releases(), ids=lambda release: release.version)
 
@@ -15,7 +15,9 @@ def edges(pg, model):
 def test_the_interface_has_only_grown(pg, release):
     promised = set(release.interface.read_text().splitlines())
     assert any(line.startswith("perfce_diagnose(") for line in promised)
-    assert sorted(promised - set(catalog.interface(pg))) == []
+    current = set(interface(pg))
+    assert f"cause {main_job.CAUSE}" in current
+    assert sorted(promised - current) == []
 
 
 def test_its_history_opens(cluster, release):

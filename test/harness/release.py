@@ -2,10 +2,11 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 from typing import Any
 
-from . import history, main_job
+from . import catalog, history, main_job
 from .cluster import Cluster
 from .process import REPOSITORY
 
@@ -19,6 +20,27 @@ HISTORY_DIGEST = """
          WHERE kpi = 'latency'),
         (SELECT count(*) FROM perfce_events('-infinity'::timestamptz, node => %(node)s))"""
 EDGES = "SELECT cause, effect, round(weight::numeric, 4)::text FROM perfce_edges(%s) ORDER BY 1, 2"
+
+# What a call or a line of postgresql.conf means, when it leaves something unsaid.
+MEANINGS = f"""
+    SELECT format('%s default %s %s', proname, proargnames[n], value)
+    FROM pg_proc, generate_subscripts(proargnames, 1) AS n,
+        pg_get_function_arg_default(oid, n) AS value
+    WHERE oid IN ({catalog.MEMBERS}) AND pronamespace = 'public'::regnamespace AND value IS NOT NULL
+    UNION
+    SELECT format('setting %s unit %s', name, coalesce(unit, 'none'))
+    FROM pg_settings WHERE name ~ '^perfce[.]'
+    UNION
+    SELECT format('setting %s accepts %s', name, unnest(enumvals))
+    FROM pg_settings WHERE name ~ '^perfce[.]'
+    ORDER BY 1"""
+
+
+def interface(pg: Cluster) -> list[str]:
+    """One line for each promise. No view lists the causes, so they come from the source."""
+    causes = [name for file in REPOSITORY.glob("src/diagnose/causes_*.c")
+              for name in re.findall(r'\.name = "(\w+)"', file.read_text())]
+    return catalog.interface(pg) + pg.column(MEANINGS) + sorted(f"cause {name}" for name in causes)
 
 
 class Release:
