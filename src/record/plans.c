@@ -127,6 +127,17 @@ members_of(const Plan *plan)
 	}
 }
 
+/* The name of a node that has members. */
+static const char *
+group_name(const Plan *plan)
+{
+	if (IsA(plan, BitmapAnd))
+		return "BitmapAnd";
+	if (IsA(plan, BitmapOr))
+		return "BitmapOr";
+	return IsA(plan, CustomScan) ? "Custom Scan" : "Append";
+}
+
 static void
 add_step(Walk *walk, const char *step)
 {
@@ -219,13 +230,13 @@ mix_scan(Walk *walk, const Plan *plan, uint64 hash)
 
 /* A run of members with one shape counts, and is described, as one. */
 static uint64
-mix_members(Walk *walk, List *members, uint64 hash)
+mix_members(Walk *walk, const Plan *plan, List *members, uint64 hash)
 {
 	uint64 previous = 0;
 	ListCell *cell;
 
 	if (walk->path != NULL && list_length(members) > 1)
-		add_step(walk, psprintf("Append of %d", list_length(members)));
+		add_step(walk, psprintf("%s of %d", group_name(plan), list_length(members)));
 	foreach (cell, members)
 	{
 		int described = walk->path != NULL ? walk->path->len : 0;
@@ -262,7 +273,7 @@ walk_plan(Walk *walk, const Plan *plan)
 	if (members != NIL || outer != NULL)
 		check_stack_depth();
 	if (members != NIL)
-		hash = mix_members(walk, members, hash);
+		hash = mix_members(walk, plan, members, hash);
 	if (outer != NULL)
 		hash = pce_mix(hash * 31, walk_plan(walk, outer));
 	if (innerPlan(plan) != NULL)

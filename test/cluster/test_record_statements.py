@@ -46,6 +46,16 @@ def test_every_protocol_counts_each_call_once(history):
     assert row["plan_ms"] > 0
 
 
+def test_combined_bitmaps_are_not_called_an_append(history):
+    history.session().run("SET enable_indexscan = off",
+                          "SELECT total FROM orders WHERE id < 3 OR id > 19998")
+    history.settle()
+
+    row = history.statement("SELECT total FROM orders WHERE id < $1 OR id > $2")
+    assert row["plan"] == ("Bitmap Heap Scan on orders, BitmapOr of 2, "
+                           "Bitmap Index Scan orders_pkey")
+
+
 def test_time_counts_in_flight_and_only_once(history):
     session = history.session()
     began = time.monotonic()
