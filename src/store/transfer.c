@@ -36,6 +36,16 @@ arg_stream(FunctionCallInfo fcinfo, int argno)
 	return (PceStream) stream;
 }
 
+/* Only there does the writer apply retention to what is stored. */
+static void
+require_history_here(void)
+{
+	if (!pce_history_is_here())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("history is stored in database \"%s\"", pce_database),
+				errhint("Connect to that database."));
+}
+
 Datum
 perfce_this_node(PG_FUNCTION_ARGS)
 {
@@ -118,6 +128,7 @@ perfce_import(PG_FUNCTION_ARGS)
 	PceFrames frames = {0};
 
 	PreventCommandIfReadOnly("perfce_store.import()");
+	require_history_here();
 	if (node[0] == '\0' || (pce_is_this_node(node) && pce_enabled))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot import history under the node name \"%s\"", node),
@@ -190,9 +201,7 @@ perfce_keep(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("perfce_keep()");
 	pce_arg_window(fcinfo, 0, -1, 15 * SECS_PER_MINUTE, &window);
-	if (!pce_history_is_here())
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("history is stored in database \"%s\"", pce_database));
+	require_history_here();
 	pce_history_keep(&window);
 	PG_RETURN_VOID();
 }

@@ -93,6 +93,17 @@ def test_experiments_come_along_once_and_the_node_can_be_analysed(fleet):
         == [(True, 1)]
 
 
+def test_a_standby_can_be_analysed_from_the_centre(fleet):
+    central, _, standby = fleet
+    until = flush(standby)
+    collect(central, "db 2")
+    diagnose = "SELECT cause, share FROM perfce_diagnose(%s, %s, node => 'standby')"
+    window = [until - timedelta(seconds=3), until]
+    assert central.rows(diagnose, window) == standby.rows(diagnose, window) != []
+    assert central.value("SELECT rows FROM perfce_train('db2', until => %s, node => 'standby')",
+                         [until]) > 0
+
+
 def test_mistakes_are_explained(fleet):
     central, primary, _ = fleet
     primary.execute("CREATE DATABASE app")
@@ -102,6 +113,9 @@ def test_mistakes_are_explained(fleet):
     primary.execute("CREATE EXTENSION perfce", dbname="app")
     with pytest.raises(psycopg2.Error, match='stores its history in database "postgres"'):
         collect(central, "app")
+    with pytest.raises(psycopg2.Error, match='history is stored in database "postgres"'):
+        primary.execute("SELECT perfce_store.import('other', stream, frames)"
+                        " FROM perfce_store.outbox", dbname="app")
     with pytest.raises(psycopg2.Error, match='"nowhere" does not exist'):
         collect(central, "nowhere")
 
