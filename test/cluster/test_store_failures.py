@@ -6,6 +6,7 @@ import secrets
 import signal
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -18,35 +19,64 @@ CANNOT_STORE = "perfce cannot store history"
 NAPPING = "SELECT count(*) FROM perfce_samples(%s, filter => '{\"wait_event\": \"PgSleep\"}')"
 
 
-def start_napping(cluster):
+def start_napping(cluster, script=NAP):
     since = cluster.value("SELECT now()")
-    cluster.pgbench("-c", "2", script=NAP)
+    cluster.pgbench("-c", "2", script=script)
     cluster.poll(NAPPING, [since])
 
 
-@pytest.mark.crashes
-def test_history_survives_crashes_and_restarts(cluster):
-    def kill(item):
-        starts = cluster.log().count("ready to accept connections")
-        os.kill(worker_pid(cluster, item), signal.SIGKILL)
-        wait_until(lambda: cluster.log().count("ready to accept connections") > starts)
+def pid_of(cluster, worker):
+    if worker == "analyst":
+        # It lives only during an incident, and stays while it cannot store that.
+        cluster.poll("SELECT count(*) >= 12 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 10")
+        cluster.connect().cursor().execute("BEGIN; LOCK orders, perfce_store.incident")
+        return cluster.poll("SELECT pid FROM pg_stat_activity"
+                            " WHERE backend_type = 'perfce analyst' AND wait_event_type = 'Lock'")
+    children = Path(f"/proc/{cluster.pid}/task/{cluster.pid}/children")
 
-    labels = []
-    for failure in (lambda: kill("recording"), lambda: kill("writer"),
-                    lambda: cluster.restart(mode="immediate")):
-        start_napping(cluster)
-        labels.append(f"mark {len(labels)}")
+    def find():
+        for pid in children.read_text().split():
+            with contextlib.suppress(OSError):
+                if f"perfce {worker}" in Path(f"/proc/{pid}/cmdline").read_text():
+                    return int(pid)
+        return None
+
+    return wait_until(find)
+
+
+@pytest.mark.crashes
+def test_history_survives_the_death_of_each_worker_and_of_the_server(make_cluster):
+    cluster = make_cluster({"perfce.flush_interval": "1s"})
+    cluster.execute("CREATE TABLE orders AS SELECT 1 AS id")
+    stored = []
+    for victim in ("analyst", "sampler", "writer", "detector", "server"):
+        start_napping(cluster, f"{NAP} FROM orders")
+        stored.append(f"before the {victim} died")
 
         # Nothing asks for a flush: the writer and the WAL writer get there by themselves.
-        at = cluster.value("SELECT perfce_mark(%s)", [labels[-1]])
+        at = cluster.value("SELECT perfce_mark(%s)", [stored[-1]])
         until = cluster.poll("SELECT value::timestamptz FROM perfce_status()"
                              " WHERE item = 'stored_until' AND value::timestamptz > %s", [at])
         cluster.poll("SELECT pg_current_wal_flush_lsn() >= %s",
                      [cluster.value("SELECT pg_current_wal_insert_lsn()")])
         before = contents(cluster, until)
-        failure()
+
+        # One second is sure to be in memory only.
+        cluster.connect().cursor().execute("BEGIN; LOCK perfce_store.raw_0 IN SHARE MODE")
+        lost = cluster.value("SELECT date_trunc('second', perfce_mark('lost'))")
+        wait_until(lambda: "lost" in marks(cluster))
+        if victim == "server":
+            cluster.restart(mode="immediate")
+        else:
+            starts = cluster.log().count("ready to accept connections")
+            os.kill(pid_of(cluster, victim), signal.SIGKILL)
+            wait_until(lambda: cluster.log().count("ready to accept connections") > starts)
         assert contents(cluster, until) == before
-        assert marks(cluster) == labels
+        assert marks(cluster) == stored
+        cluster.poll("SELECT count(*) FROM perfce_kpis() WHERE ts > %s", [lost])
+        assert missing_seconds(cluster, lost, lost + timedelta(seconds=1)) == 1
+    start_napping(cluster)
+    mark(cluster, "resumed")
 
 
 def test_a_clean_shutdown_stores_the_ring_and_shows_as_a_gap(make_cluster):
@@ -143,6 +173,7 @@ def test_a_missing_database_then_a_full_disk_then_drop_database(make_cluster, sm
     cluster.execute("SELECT perfce_mark('while full')")
     (disk / "filler").unlink()
     until = flush(cluster)
+    assert status(cluster, "samples_lost") == "0"
     before = contents(cluster, until, **there)
     cluster.restart()
     assert contents(cluster, until, **there) == before
@@ -176,7 +207,10 @@ def test_a_lost_synchronous_standby_holds_up_neither_storing_nor_shutdown(cluste
     cluster.reload({"synchronous_standby_names": "gone"})
     stuck = cluster.pgbench(script="CREATE TABLE waits ()")
     cluster.poll("SELECT count(*) FROM perfce_samples(filter => '{\"wait_event\": \"SyncRep\"}')")
-    mark(cluster, "first")
+    since = mark(cluster, "first")
+    until = cluster.poll("SELECT value::timestamptz FROM perfce_status()"
+                         " WHERE item = 'stored_until' AND value::timestamptz > %s", [since])
+    assert missing_seconds(cluster, since, until) == 0
     cluster.reload({"perfce.retention": "1s"})
     filenode = "SELECT pg_relation_filenode('perfce_store.raw_0')"
     cluster.poll(f"SELECT ({filenode}) <> %s", [cluster.value(filenode)])
@@ -288,6 +322,7 @@ def test_clock_steps(cluster):
         mark(cluster, label)
     cluster.restart()
     assert marks(cluster) == ["behind", "at first", "ahead"]
+    assert missing_seconds(cluster, until + timedelta(hours=1), until + timedelta(hours=2)) == 3600
     assert cluster.rows("SELECT count(*), md5(string_agg(r::text, '' ORDER BY r::text))"
                         " FROM perfce_samples(%s, %s) AS r",
                         [until - timedelta(minutes=10), until])[0] == before[0]
