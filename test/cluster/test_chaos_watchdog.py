@@ -6,7 +6,7 @@ import signal
 import psycopg2
 import pytest
 
-from harness import chaos
+from harness import Cgroup, chaos, wait_until
 
 SETTINGS = {**chaos.TOLERANT, "perfce.chaos_max_replica_lag": "500ms"}
 
@@ -74,6 +74,50 @@ def test_free_disk(pg):
             chaos.start(pg, "io")
     finally:
         pg.reload(chaos.TOLERANT)
+
+
+def test_free_disk_of_a_tablespace(pg):
+    pg.execute("CREATE TABLESPACE spare LOCATION ''", options="-c allow_in_place_tablespaces=on")
+    oid = pg.value("SELECT oid FROM pg_tablespace WHERE spcname = 'spare'")
+    try:
+        number = chaos.start(pg, "cpu", 0)
+        pg.reload({"perfce.chaos_min_free_disk": "2000TB"})
+        assert_aborted(pg, number, f"in pg_tblspc/{oid},")
+    finally:
+        pg.reload(chaos.TOLERANT)
+        pg.execute("DROP TABLESPACE spare")
+
+
+@pytest.mark.skipif(bool(Cgroup.unavailable()), reason="needs a cgroup of its own")
+def test_memory_gives_way_when_its_reserve_is_gone(make_cluster):
+    cluster = make_cluster(chaos.TOLERANT, cgroup=True)
+    number = chaos.start(cluster, "memory", options={"max_mb": 8})
+    wait_until(lambda: chaos.outsiders(cluster), what="the neighbour to start")
+    host = dict(line.split()[:2] for line in open("/proc/meminfo"))
+    room = int(host["MemAvailable:"]) * 1024 // 40  # a quarter of the reserve
+    if room < 64 << 20:
+        pytest.skip("too little memory to set a safe limit")
+    stat = dict(line.split() for line in cluster.cgroup.read("memory.stat").splitlines())
+    cluster.cgroup.limit_memory(int(stat["total_rss"]) + int(stat["total_shmem"]) + room)
+    assert_aborted(cluster, number, "MB of memory is left")
+    wait_until(lambda: not chaos.outsiders(cluster), what="the neighbour to end")
+
+
+def test_vacuum_stops_writing_to_a_full_scratch_table(make_cluster):
+    cluster = make_cluster(chaos.TOLERANT)
+    table = "perfce_store.scratch_bloated"
+    version = f"SELECT max(xmin::text) FROM {table} WHERE id IN (-1, 1)"
+    vacuums = f"SELECT pg_stat_get_vacuum_count('{table}'::regclass)"
+
+    def version_after_two_vacuums():
+        cluster.poll(f"{vacuums} >= %s", [cluster.value(vacuums) + 2])
+        return cluster.value(version)
+
+    chaos.start(cluster, "vacuum")
+    assert version_after_two_vacuums() != version_after_two_vacuums()
+    cluster.execute(f"""INSERT INTO {table}
+                        SELECT n, repeat('x', 200) FROM generate_series(200001, 250000) AS n""")
+    assert version_after_two_vacuums() == version_after_two_vacuums()
 
 
 def test_loss_of_data(pg):
