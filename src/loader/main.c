@@ -57,8 +57,8 @@ check_preconditions(void)
 		return;
 	if (prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
 		fail("the server runs with no_new_privs, which denies the loader its capabilities", 0,
-			 "Set NoNewPrivileges=no in the systemd unit, or allow privilege escalation in the "
-			 "container.");
+			 "Set NoNewPrivileges=no in the systemd unit and drop the seccomp settings that "
+			 "imply it, or allow privilege escalation in the container.");
 	fail(
 		"the loader lacks the capabilities cap_bpf and cap_perfmon", 0,
 		"As root, run \"setcap cap_bpf,cap_perfmon=ep\" on perfce-loader, on a file system that is "

@@ -4,6 +4,7 @@
 #include "host_parsers.h"
 
 #include <assert.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
 #include <math.h>
@@ -72,13 +73,16 @@ path_of(const char *directory, const char *name)
 	return path;
 }
 
+/* Writes over the old text: emptying the file first would make ext4 flush it. */
 static void
 put(const char *directory, const char *name, const char *text)
 {
-	FILE *file = fopen(path_of(directory, name), "w");
+	int fd = open(path_of(directory, name), O_WRONLY | O_CREAT, 0600);
+	ssize_t length = (ssize_t) strlen(text);
 
-	if (file == NULL || fputs(text, file) < 0 || fclose(file) != 0)
+	if (fd < 0 || write(fd, text, length) != length || ftruncate(fd, length) != 0)
 		abort();
+	close(fd);
 }
 
 static void
