@@ -155,7 +155,8 @@ may_hold_password(const Node *command)
 		   IsA(command, CreateSubscriptionStmt) || IsA(command, AlterSubscriptionStmt) ||
 		   IsA(command, AlterSystemStmt) || IsA(command, AlterRoleSetStmt) ||
 		   IsA(command, AlterDatabaseSetStmt) || IsA(command, CreateForeignServerStmt) ||
-		   IsA(command, AlterForeignServerStmt);
+		   IsA(command, AlterForeignServerStmt) || IsA(command, CreateFdwStmt) ||
+		   IsA(command, AlterFdwStmt);
 }
 
 static int64

@@ -56,6 +56,21 @@ def test_combined_bitmaps_are_not_called_an_append(history):
                            "Bitmap Index Scan orders_pkey")
 
 
+def test_a_wrappers_options_do_not_reach_its_id(history, pg):
+    session = history.session()
+    server_ids = set()
+    for command in (f"CREATE FOREIGN DATA WRAPPER remote OPTIONS (password '{SECRET}')",
+                    f"ALTER FOREIGN DATA WRAPPER remote OPTIONS (SET password '{SECRET}')"):
+        session.run(command)
+        server_ids.add(pg.value("SELECT query_id FROM pg_stat_activity "
+                                f"WHERE query = $${command}$$"))
+    history.settle()
+
+    ids = {row["query_id"] for row in history.statements() if "WRAPPER" in (row["query"] or "")}
+    assert len(ids) == 2 and None not in server_ids
+    assert not ids & server_ids
+
+
 def test_time_counts_in_flight_and_only_once(history):
     session = history.session()
     began = time.monotonic()
