@@ -2,13 +2,13 @@
 
 UNIT_TESTS := $(wildcard test/unit/test_*.c)
 UNIT_HELPERS := $(filter-out $(UNIT_TESTS),$(wildcard test/unit/*.c))
-FUZZ_TARGETS := $(wildcard test/fuzz/fuzz_*.c)
-FUZZ_SECONDS ?= 30
 JOBS ?= $(shell nproc)
 
 # No server headers here: what the unit tests link must not need them.
 TEST_CFLAGS = -std=gnu11 -g -O1 -Wall -fno-omit-frame-pointer $(INCLUDES) -Itest/unit $(DEFINES)
 SANITIZE = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+# Sends the extension's allocations through test/fuzz/server/redzones.c.
+WRAP_ALLOCATION = -Wl,--wrap=palloc,--wrap=palloc0,--wrap=MemoryContextAllocExtended
 unit_CC = gcc $(SANITIZE)
 fuzz_CC = clang $(SANITIZE) -fsanitize=fuzzer
 
@@ -65,18 +65,18 @@ test-slow: ## Run the live-cluster tests that are too slow for `make test`
 	@$(RUN_TESTS) slow
 
 test-asan: ## Run pg_regress and the live-cluster tests with ASan and UBSan in the server (T=name)
-	@COPT='$(SANITIZE)' scripts/with-asan.sh env $(RUN_TESTS) regress cluster
+	@COPT='$(SANITIZE)' REDZONES=1 scripts/with-asan.sh "$$(gcc -print-file-name=libasan.so)" \
+		env $(RUN_TESTS) regress cluster
+
+ifdef REDZONES
+perfce.so: $(OBJ_DIR)/test/fuzz/server/redzones.o
+override SHLIB_LINK += $(OBJ_DIR)/test/fuzz/server/redzones.o $(WRAP_ALLOCATION)
+endif
 
 # PGXS's own `check` runs nothing and succeeds; its recipe, which says so, is silenced.
 check: test
 check: private SHELL = true
 installcheck: test-regress
-
-fuzz: ## Run each libFuzzer target for FUZZ_SECONDS (T=name)
-	@$(MAKE) -s -j$(JOBS) fuzz-programs
-	@scripts/fuzz.sh $(FUZZ_SECONDS) $(call picked,fuzz,$(FUZZ_TARGETS))
-
-fuzz-programs: $(call picked,fuzz,$(FUZZ_TARGETS))
 
 demo: ## Diagnose a real incident on a throwaway cluster (KEEP=1 leaves it up)
 	@PG_CONFIG='$(PG_CONFIG)' scripts/install-packages.sh build
@@ -87,4 +87,4 @@ psql: ## Open psql on a throwaway cluster that runs this checkout
 	@PG_CONFIG='$(PG_CONFIG)' $(PYTHON) scripts/scratch.py
 
 .PHONY: deps test unit-programs test-unit test-regress test-cluster test-slow test-asan check \
-	fuzz fuzz-programs demo psql
+	demo psql

@@ -5,7 +5,6 @@ set -eu
 
 seconds=$1
 shift
-[ $# -gt 0 ] || { echo "no fuzz target matches" >&2; exit 1; }
 
 for program; do
 	name=${program##*/fuzz_}

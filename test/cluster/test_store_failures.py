@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import REPOSITORY, Cgroup, as_root, can_be_root, run, wait_until
+from harness import SERVER_WRAPPER, REPOSITORY, Cgroup, as_root, can_be_root, run, wait_until
 from harness.process import as_server_user, give_to_server_user
 from storing import (NAP, await_writer, contents, flush, mark, marks, missing_seconds, status,
                      worker_pid)
@@ -277,7 +277,7 @@ def test_a_standby_with_a_cloned_name_and_a_small_or_failing_spool(make_cluster)
     wait_until(lambda: int(status(standby, "samples_lost")))
 
 
-needs_preload = pytest.mark.skipif("SERVER_WRAPPER" in os.environ,
+needs_preload = pytest.mark.skipif(bool(SERVER_WRAPPER),
                                    reason="the wrapper sets LD_PRELOAD itself")
 
 
@@ -340,7 +340,8 @@ def test_there_is_no_writer_during_pg_upgrade(cluster):
     flush(cluster)
     cluster.stop()
     options = f"-b -c log_min_messages=debug1 -c unix_socket_directories={cluster.host}"
-    pg_ctl = as_server_user([cluster.install.program("pg_ctl"), "-D", cluster.data, "-w"])
+    pg_ctl = as_server_user(
+        [*SERVER_WRAPPER, cluster.install.program("pg_ctl"), "-D", cluster.data, "-w"])
     run([*pg_ctl, "-o", options, "-l", cluster.directory / "upgrade.log", "start"])
     run([*pg_ctl, "stop"])
     log = (cluster.directory / "upgrade.log").read_text()

@@ -9,11 +9,11 @@ Nothing is installed into the system, and no existing cluster is touched.
 """
 
 from .cgroup import Cgroup
-from .cluster import Cluster
+from .cluster import SERVER_WRAPPER, Cluster
 from .install import Install, staged_install
 from .process import REPOSITORY, Background, as_root, can_be_root, run, wait_until
 
 __all__ = [
-    "REPOSITORY", "Background", "Cgroup", "Cluster", "Install",
+    "REPOSITORY", "SERVER_WRAPPER", "Background", "Cgroup", "Cluster", "Install",
     "as_root", "can_be_root", "run", "staged_install", "wait_until",
 ]

@@ -34,6 +34,8 @@ DEFAULT_SETTINGS = {
     "log_line_prefix": "%m [%p] %b ",
 }
 STOP_SIGNALS = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
+# A command that every server is started through, as by `make test-asan`.
+SERVER_WRAPPER = shlex.split(os.environ.get("SERVER_WRAPPER", ""))
 CRASH_PATTERN = re.compile(
     r"^.*(?:terminated by signal|PANIC:|TRAP:|ERROR: AddressSanitizer|: runtime error:).*$", re.M)
 
@@ -50,8 +52,6 @@ class Cluster:
     cgroup     whether the server gets a Cgroup of its own, as `self.cgroup`
     keep       whether it stays up after this process has ended
     parent     where its directory is made
-
-    $SERVER_WRAPPER is a command that every server is started through, as by `make test-asan`.
     """
 
     def __init__(self, settings: Optional[Settings] = None, *, extension: bool = True,
@@ -100,8 +100,7 @@ class Cluster:
         return self
 
     def _server_command(self) -> list[str]:
-        command = [*shlex.split(os.environ.get("SERVER_WRAPPER", "")),
-                   str(self.install.program("postgres")), "-D", str(self.data)]
+        command = [*SERVER_WRAPPER, str(self.install.program("postgres")), "-D", str(self.data)]
         # The signal follows the starting thread's end, so only the main thread may ask for it.
         if not self.keep and threading.current_thread() is threading.main_thread():
             command = ["setpriv", "--pdeathsig=QUIT", *command]
