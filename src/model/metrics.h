@@ -54,7 +54,7 @@ extern PceMetrics *pce_read_source(PceEnv *env, const PceSourceRequest *request)
 /* Reads the (cause, effect) rows of a table or view likewise, as a list of PceKnownEdge. */
 extern List *pce_read_graph(Oid relation);
 
-/* A relation's name as it is written in SQL; raises an error if there is no such relation. */
+/* Locks a relation and returns its name as written in SQL; raises an error if there is none. */
 extern char *pce_quoted_relation(Oid relation);
 
 /* A window of a source includes its end. */

@@ -12,6 +12,7 @@
 #include "common/hashfn.h"
 #include "executor/spi.h"
 #include "mb/pg_wchar.h"
+#include "storage/lmgr.h"
 #include "tcop/pquery.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
@@ -37,8 +38,7 @@
 typedef struct Column
 {
 	const char *name;
-	Oid type;
-	bool is_text;
+	Oid type;			/* as it is read */
 	int kpi;			/* in a wide source; -1 until it has a number */
 	const char *misfit; /* the first value that is no number */
 } Column;
@@ -66,6 +66,9 @@ typedef struct Reader
 char *
 pce_quoted_relation(Oid relation)
 {
+	/* Until it is locked, the name could pass to another relation. */
+	LockRelationOid(relation, AccessShareLock);
+
 	char *name = get_rel_name(relation);
 
 	if (name == NULL)
@@ -97,7 +100,8 @@ columns_of(Oid relation)
 		Column *column = palloc(sizeof(Column));
 		Oid type = getBaseType(attribute->atttypid);
 
-		*column = (Column){pstrdup(NameStr(attribute->attname)), type, pce_is_text_type(type), -1};
+		*column = (Column){pstrdup(NameStr(attribute->attname)),
+						   pce_is_text_type(type) ? TEXTOID : type, -1};
 		columns = lappend(columns, column);
 	}
 	relation_close(opened, NoLock);
@@ -124,7 +128,7 @@ column_named(List *columns, const char *name)
 static bool
 is_readable(const Column *column)
 {
-	return column->is_text || pce_is_number_type(column->type);
+	return column->type == TEXTOID || pce_is_number_type(column->type);
 }
 
 static void
@@ -149,7 +153,7 @@ choose_columns(Reader *reader, List *all)
 				errmsg("%s has no column \"ts\"", reader->relation),
 				errhint("A source has the columns (ts, kpi, value), or ts and one for each KPI."));
 	if (ts->type == TIMESTAMPOID || ts->type == DATEOID)
-		ts->type = TIMESTAMPTZOID; /* the query casts it */
+		ts->type = TIMESTAMPTZOID;
 	if (ts->type == BOOLOID || (ts->type != TIMESTAMPTZOID && !is_readable(ts)))
 		refuse_type(reader, ts, "a timestamp or epoch seconds");
 	reader->columns = palloc(sizeof(Column) * list_length(all));
@@ -159,6 +163,7 @@ choose_columns(Reader *reader, List *all)
 	{
 		if (!is_readable(value))
 			refuse_type(reader, value, "numbers");
+		kpi->type = TEXTOID;
 		reader->columns[reader->ncolumns++] = *kpi;
 		reader->columns[reader->ncolumns++] = *value;
 		return;
@@ -184,6 +189,7 @@ append_bound(StringInfo query, const Column *ts, const char *comparison, int64 b
 					 epoch);
 }
 
+/* The casts vouch for the types, even if a renamed schema has turned the name to another table. */
 static char *
 build_query(const Reader *reader, PceTimeSpan wanted)
 {
@@ -191,16 +197,15 @@ build_query(const Reader *reader, PceTimeSpan wanted)
 	StringInfoData query;
 
 	initStringInfo(&query);
-	appendStringInfo(&query, "SELECT %s%s", quote_identifier(ts->name),
-					 ts->type == TIMESTAMPTZOID ? "::pg_catalog.timestamptz" : "");
-	for (int i = 1; i < reader->ncolumns; i++)
-		appendStringInfo(&query, ", %s%s", quote_identifier(reader->columns[i].name),
-						 reader->is_long && i == 1 ? "::pg_catalog.text" : "");
+	for (int i = 0; i < reader->ncolumns; i++)
+		appendStringInfo(&query, "%s %s::%s", i == 0 ? "SELECT" : ",",
+						 quote_identifier(reader->columns[i].name),
+						 format_type_be_qualified(reader->columns[i].type));
 	appendStringInfo(&query, " FROM %s WHERE true", reader->relation);
-	if (!ts->is_text && wanted.since > MIN_TIMESTAMP + MARGIN_US &&
+	if (ts->type != TEXTOID && wanted.since > MIN_TIMESTAMP + MARGIN_US &&
 		wanted.since < END_TIMESTAMP / 2)
 		append_bound(&query, ts, ">=", wanted.since - MARGIN_US);
-	if (!ts->is_text && wanted.until > MIN_TIMESTAMP && wanted.until < END_TIMESTAMP / 2)
+	if (ts->type != TEXTOID && wanted.until > MIN_TIMESTAMP && wanted.until < END_TIMESTAMP / 2)
 		append_bound(&query, ts, "<=", wanted.until + MARGIN_US);
 	return query.data;
 }
@@ -354,9 +359,9 @@ read_rows(Reader *reader, const char *query)
 		{
 			heap_deform_tuple(table->vals[row], table->tupdesc, values, nulls);
 			read_row(reader, values, nulls);
+			MemoryContextReset(row_context); /* a text may be huge once it is detoasted */
 		}
 		MemoryContextSwitchTo(outer);
-		MemoryContextReset(row_context);
 		SPI_freetuptable(table);
 		pce_stage(reader->env, "reading the source",
 				  (double) nrows < expected ? (double) nrows / expected : -1);
