@@ -10,6 +10,8 @@
 
 #define TEXT_SIZE 4096
 #define SMALLEST_QUOTA_US 1000
+#define V1_QUOTA "cpu.cfs_quota_us"
+#define V1_PERIOD "cpu.cfs_period_us"
 
 /* Chooses the version's control file, and reads it into text. */
 static PceCgroupLimit
@@ -37,20 +39,39 @@ spell(PceCgroupLimit *limit, const char *prefix, double current, double wanted,
 	snprintf(limit->limited, PCE_LIMIT_TEXT_SIZE, "%s%.0f", prefix, fmin(wanted, current));
 }
 
+static double
+read_number(const char *root, const PceCgroup *cgroup, const char *file)
+{
+	char text[PCE_LIMIT_TEXT_SIZE];
+
+	return pce_number(pce_read_path(text, sizeof(text), "%s%s/%s", root, cgroup->directory, file));
+}
+
+/* Version 1 refuses a quota of more cores than an ancestor has. */
+static double
+within_v1_ancestors(const char *root, PceCgroup cgroup, double quota_us, double period_us)
+{
+	while (pce_cgroup_ascend(&cgroup))
+		quota_us = fmin(quota_us, floor(period_us * read_number(root, &cgroup, V1_QUOTA) /
+										read_number(root, &cgroup, V1_PERIOD)));
+	return quota_us;
+}
+
 PceCgroupLimit
 pce_cpu_limit(const char *root, double cores)
 {
 	char text[TEXT_SIZE];
-	PceCgroupLimit limit =
-		read_control(root, PCE_CONTROLLER_CPU, "cpu.cfs_quota_us", "cpu.max", text);
+	PceCgroupLimit limit = read_control(root, PCE_CONTROLLER_CPU, V1_QUOTA, "cpu.max", text);
 	bool v1 = limit.cgroup.version == 1;
-	double quota_us = pce_number(text);
-	double period_us = pce_number(v1 ? pce_read_path(text, sizeof(text), "%s%s/cpu.cfs_period_us",
-													 root, limit.cgroup.directory)
-									 : pce_skip_words(text, 1));
+	double period_us =
+		v1 ? read_number(root, &limit.cgroup, V1_PERIOD) : pce_number(pce_skip_words(text, 1));
+	double quota_us = cores * period_us;
+
+	if (v1)
+		quota_us = within_v1_ancestors(root, limit.cgroup, quota_us, period_us);
 
 	/* Given only a quota, cpu.max keeps its period. */
-	spell(&limit, "", quota_us, fmax(cores * period_us, SMALLEST_QUOTA_US), v1 ? "-1" : "max");
+	spell(&limit, "", pce_number(text), fmax(quota_us, SMALLEST_QUOTA_US), v1 ? "-1" : "max");
 	return limit;
 }
 

@@ -159,6 +159,20 @@ test_version_1_limits(void)
 				"8:0 0");
 }
 
+static void
+test_version_1_quota_stays_within_the_ancestors(void)
+{
+	use_cgroup_version(1);
+	put("/cg/db/main/cpu.cfs_quota_us", "-1\n");
+	put("/cg/db/main/cpu.cfs_period_us", "100000\n");
+	put("/cg/db/cpu.cfs_quota_us", "-1\n");
+	put("/cg/db/cpu.cfs_period_us", "100000\n");
+	put("/cg/cpu.cfs_quota_us", "20000\n");
+	put("/cg/cpu.cfs_period_us", "30000\n");
+	check_limit(pce_cpu_limit(root, 0.9), "cpu.cfs_quota_us", "66666", "-1");
+	check_limit(pce_cpu_limit(root, 0.5), "cpu.cfs_quota_us", "50000", "-1");
+}
+
 static int
 remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position)
 {
@@ -176,6 +190,7 @@ main(void)
 	RUN(test_headroom_is_the_tightest);
 	RUN(test_version_2_limits);
 	RUN(test_version_1_limits);
+	RUN(test_version_1_quota_stays_within_the_ancestors);
 	CHECK(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
 	return check_done();
 }
