@@ -55,8 +55,10 @@ def test_a_registered_fault_is_no_baseline(make_cluster):
 
 def test_campaign_waits_for_recovery_and_gives_up(make_cluster):
     cluster = make_cluster({**chaos.TOLERANT, "perfce.chaos_max_recovery": "2s"})
+    cluster.restart()  # or a slow CREATE EXTENSION is the baseline, beside which a stall is mild
     cluster.pgbench("-R", "20", script="SELECT 1")
-    cluster.poll("SELECT count(*) >= 2 FROM perfce_kpis() WHERE kpi = 'calls' AND value > 0")
+    cluster.poll("""SELECT count(*) >= 2 FROM perfce_kpis()
+                    WHERE kpi = 'calls' AND value > 0 AND ts > pg_postmaster_start_time()""")
     first, second = cluster.column(
         "SELECT id FROM perfce_chaos_campaign('{cpu}', '{0, 0}', '5 s', '0 s') ORDER BY step")
     cluster.poll("SELECT began IS NOT NULL FROM perfce_experiments WHERE id = %s", [first])
