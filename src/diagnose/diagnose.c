@@ -123,9 +123,24 @@ find_causes(const PceRequest *request, PceContrast *contrast, PceStudy *study,
 	diagnosis->order = pce_order_of_onset(contrast, diagnosis->findings, request->target);
 }
 
+static void
+check_request(const PceRequest *request)
+{
+	if (request->filter != NULL && request->target != PCE_KPI_LATENCY)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot filter target \"%s\"", pce_kpis[request->target].name),
+				errdetail("Only latency is recorded for each application, role and query."));
+	if (request->filter != NULL && request->model != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot use a model with a filter"),
+				errdetail("Models know the KPIs of the whole server only."));
+}
+
 PceDiagnosis *
 pce_diagnose(const PceRequest *request)
 {
+	check_request(request);
+
 	PceDiagnosis *diagnosis = palloc0(sizeof(PceDiagnosis));
 	PcePeriods periods = pce_focus(request);
 	const PcePeriod *before = periods.before;

@@ -39,14 +39,6 @@ diagnose_history(FunctionCallInfo fcinfo)
 		.model = pce_arg_text(fcinfo, ARG_MODEL),
 	};
 
-	if (request.filter != NULL && request.target != PCE_KPI_LATENCY)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot filter target \"%s\"", target),
-				errdetail("Only latency is recorded for each application, role and query."));
-	if (request.filter != NULL && request.model != NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("cannot use a model with a filter"),
-				errdetail("Models know the KPIs of the whole server only."));
 	request.find_window =
 		!pce_arg_window(fcinfo, ARG_SINCE, ARG_NODE, DEFAULT_WINDOW_S, &request.window);
 	request.has_baseline = pce_arg_range(fcinfo, ARG_BASELINE, &request.baseline);
