@@ -6,11 +6,15 @@
 
 #include <unistd.h>
 
+#include "catalog/pg_database_d.h"
+#include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/json.h"
@@ -18,7 +22,6 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "catalog/pg_type_d.h"
 #include "record/ring.h"
 #include "store/journal.h"
 #include "store/slowdown.h"
@@ -198,6 +201,28 @@ start_analyst(Detector *detector)
 	detector->retry_at = GetCurrentTimestamp() + (RETRY_US << (2 * detector->retries));
 }
 
+/*
+ * Commands that drop, rename, move or copy a database lock it, and then give other sessions five
+ * seconds to leave.  A diagnosis can take longer than that.
+ */
+static void
+recall_analyst_if_in_the_way(const Detector *detector)
+{
+	const PGPROC *analyst;
+	LOCKTAG tag;
+	pid_t pid;
+
+	if (detector->analyst == NULL ||
+		GetBackgroundWorkerPid(detector->analyst, &pid) != BGWH_STARTED ||
+		(analyst = BackendPidGetProc(pid)) == NULL)
+		return;
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, analyst->databaseId, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		TerminateBackgroundWorker(detector->analyst);
+	else
+		LockRelease(&tag, RowExclusiveLock, true);
+}
+
 static void
 check_on_analyst(Detector *detector)
 {
@@ -290,6 +315,7 @@ perfce_detector_main(Datum argument)
 		if (ConfigReloadPending)
 			reload(detector);
 		watch_new_slices(detector);
+		recall_analyst_if_in_the_way(detector);
 		if (!detector->analyst_wanted && detector->retry_at != 0 &&
 			GetCurrentTimestamp() >= detector->retry_at)
 			check_on_analyst(detector);
