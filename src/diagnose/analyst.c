@@ -13,7 +13,6 @@
 #include "access/xlog.h"
 #include "catalog/pg_type_d.h"
 #include "executor/spi.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
@@ -23,16 +22,11 @@
 #include "utils/snapmgr.h"
 
 #include "diagnose/diagnose.h"
+#include "record/normalize.h"
 #include "settings.h"
 #include "store/segments.h"
 
 PGDLLEXPORT void perfce_analyst_main(Datum may_diagnose);
-
-static void
-copy_text(char *to, const char *text, int size)
-{
-	strlcpy(to, text ? text : "", text ? pg_mbcliplen(text, (int) strlen(text), size - 1) + 1 : 1);
-}
 
 static void
 remove_marker(int code, Datum argument)
@@ -96,17 +90,24 @@ diagnose(const PceIncident *copy, bool may_diagnose)
 	/* Finding a baseline needs the record of experiments. */
 	bool possible = copy->baseline_until != 0 || OidIsValid(pce_store_schema());
 	const PceFinding *finding = may_diagnose && possible ? try_top_finding(copy) : NULL;
-	PceIncident *incident = pce_incident_lock(copy->id);
+	PceIncident result = *copy;
+	PceIncident *incident;
 
+	/* Converting reads the catalog, and so comes before the lock. */
+	if (finding != NULL)
+	{
+		pce_copy_as_utf8(result.cause, finding->cause, sizeof(result.cause));
+		pce_copy_as_utf8(result.culprit, finding->culprit ? finding->culprit : "",
+						 sizeof(result.culprit));
+		result.share = isnan(finding->share) ? 0 : floor(100 * finding->share) / 100;
+	}
+	incident = pce_incident_lock(copy->id);
 	if (incident == NULL)
 		return;
 	incident->diagnosed_revision = copy->revision;
-	if (finding != NULL)
-	{
-		copy_text(incident->cause, finding->cause, sizeof(incident->cause));
-		copy_text(incident->culprit, finding->culprit, sizeof(incident->culprit));
-		incident->share = isnan(finding->share) ? 0 : floor(100 * finding->share) / 100;
-	}
+	memcpy(incident->cause, result.cause, sizeof(result.cause));
+	memcpy(incident->culprit, result.culprit, sizeof(result.culprit));
+	incident->share = result.share;
 	pce_incident_unlock();
 }
 
@@ -159,7 +160,7 @@ perfce_analyst_main(Datum may_diagnose)
 	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("lock_timeout", "2s", PGC_SUSET, PGC_S_OVERRIDE); /* DROP DATABASE waits 5 */
+	SetConfigOption("lock_timeout", "2s", PGC_SUSET, PGC_S_OVERRIDE);
 	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
 
 	/* Newest first, so that an older incident that fails cannot hold it up. */

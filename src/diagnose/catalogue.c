@@ -43,11 +43,12 @@ pce_cause_index(const char *name)
 char *
 pce_word_text(const char *query_text)
 {
-	int length;
+	int length = 0;
 
 	if (query_text == NULL)
 		return pstrdup("an unknown statement");
-	length = pg_mbcharcliplen(query_text, (int) strlen(query_text), QUERY_START_CHARS);
+	for (int i = 0; i < QUERY_START_CHARS && query_text[length] != '\0'; i++)
+		length += pg_encoding_mblen_bounded(pce_text_encoding(), query_text + length);
 	return psprintf("%.*s%s", length, query_text, query_text[length] ? "..." : "");
 }
 

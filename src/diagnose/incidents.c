@@ -9,6 +9,7 @@
 #include "storage/lwlock.h"
 #include "utils/guc.h"
 
+#include "record/ring_replay.h"
 #include "settings.h"
 #include "shmem.h"
 #include "store/rows.h"
@@ -105,11 +106,18 @@ pce_incident_unlock(void)
 	LWLockRelease(incidents->lock);
 }
 
+static void
+put_utf8(PceRows *rows, const PceKeeper *keeper, const char *text)
+{
+	pce_row_text(rows, text[0] != '\0' ? keeper->keep(keeper->arg, text) : NULL);
+}
+
 /* Returns rows of perfce_store.incident. */
 Datum
 perfce_live_incidents(PG_FUNCTION_ARGS)
 {
 	PceRows rows;
+	PceKeeper keeper = pce_keeper_create(true);
 	PceIncident *copies = palloc(PCE_LIVE_INCIDENTS * sizeof(PceIncident));
 	int count = pce_incidents_copy(copies);
 
@@ -125,8 +133,8 @@ perfce_live_incidents(PG_FUNCTION_ARGS)
 		pce_row_datum(&rows, BoolGetDatum(incident->open), false);
 		pce_row_time(&rows, incident->baseline_since);
 		pce_row_time(&rows, incident->baseline_until);
-		pce_row_text(&rows, incident->cause[0] ? incident->cause : NULL);
-		pce_row_text(&rows, incident->culprit[0] ? incident->culprit : NULL);
+		put_utf8(&rows, &keeper, incident->cause);
+		put_utf8(&rows, &keeper, incident->culprit);
 		pce_row_float(&rows, incident->share > 0 ? incident->share : NAN);
 		pce_row_datum(&rows, Int32GetDatum(incident->revision), false);
 		pce_row_end(&rows);

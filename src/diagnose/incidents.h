@@ -23,7 +23,8 @@ typedef struct PceIncident
 	TimestampTz baseline_since; /* both 0 without one */
 	TimestampTz baseline_until;
 
-	char cause[NAMEDATALEN]; /* empty until it is diagnosed */
+	/* In UTF-8, since any database may read them; empty until it is diagnosed. */
+	char cause[NAMEDATALEN];
 	char culprit[400];
 	double share;
 

@@ -58,6 +58,12 @@ pce_period_head(PcePeriod *period, int32 pid)
 	return find_or_add(period->heads, &pid, sizeof(pid), sizeof(PceHead));
 }
 
+int
+pce_text_encoding(void)
+{
+	return GetDatabaseEncoding() == PG_SQL_ASCII ? PG_UTF8 : GetDatabaseEncoding();
+}
+
 static PceTallyKey
 tally_key(int kind, const char *subject)
 {
@@ -65,7 +71,8 @@ tally_key(int kind, const char *subject)
 
 	if (subject != NULL)
 		memcpy(key.subject, subject,
-			   pg_mbcliplen(subject, (int) strlen(subject), sizeof(key.subject) - 1));
+			   pg_encoding_mbcliplen(pce_text_encoding(), subject, (int) strlen(subject),
+									 sizeof(key.subject) - 1));
 	return key;
 }
 

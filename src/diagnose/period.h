@@ -150,6 +150,9 @@ extern void pce_period_tally(PcePeriod *period, int kind, const char *subject, i
 							 double value, double seconds);
 extern double pce_tally_value(const PcePeriod *period, int kind, const char *subject);
 
+/* The encoding in which recorded text is read: the database's, but UTF-8 for SQL_ASCII. */
+extern int pce_text_encoding(void);
+
 /* A table's entries. */
 extern List *pce_entries(HTAB *table);
 

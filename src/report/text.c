@@ -8,20 +8,17 @@
 #include "utils/datetime.h"
 #include "utils/timestamp.h"
 
+#include "diagnose/period.h"
+#include "record/normalize.h"
+
+#define REPLACEMENT_CHARACTER 0xfffd
 #define ELLIPSIS "..."
 #define ELLIPSIS_WIDTH 3
-
-/* A SQL_ASCII database holds bytes; reading them as UTF-8 keeps them fit for a UTF-8 client. */
-static int
-text_encoding(void)
-{
-	return GetDatabaseEncoding() == PG_SQL_ASCII ? PG_UTF8 : GetDatabaseEncoding();
-}
 
 bool
 pce_text_unicode(void)
 {
-	return text_encoding() == PG_UTF8 && pg_get_client_encoding() == PG_UTF8;
+	return pce_text_encoding() == PG_UTF8 && pg_get_client_encoding() == PG_UTF8;
 }
 
 /* Control characters, and those that break a line or reverse the text after them. */
@@ -30,9 +27,9 @@ steers_display(const char *character)
 {
 	pg_wchar code;
 
-	if (pg_encoding_dsplen(text_encoding(), character) < 0)
+	if (pg_encoding_dsplen(pce_text_encoding(), character) < 0)
 		return true;
-	if (text_encoding() != PG_UTF8)
+	if (pce_text_encoding() != PG_UTF8)
 		return false;
 	code = utf8_to_unicode((const unsigned char *) character);
 	return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
@@ -47,7 +44,7 @@ pce_text_clean(const char *text)
 
 	while (left > 0)
 	{
-		int length = pg_encoding_verifymbchar(text_encoding(), text, left);
+		int length = pg_encoding_verifymbchar(pce_text_encoding(), text, left);
 
 		if (strchr(" \t\n\r\f\v", *text))
 		{
@@ -78,12 +75,12 @@ fitting(const char *line, int width, int *used)
 	while (*line != '\0' && *line != '\n')
 	{
 		/* A combining mark counts as a column, or else a width would put no bound on bytes. */
-		int columns = Max(pg_encoding_dsplen(text_encoding(), line), 1);
+		int columns = Max(pg_encoding_dsplen(pce_text_encoding(), line), 1);
 
 		if (*used + columns > width)
 			break;
 		*used += columns;
-		line += pg_encoding_mblen_bounded(text_encoding(), line);
+		line += pg_encoding_mblen_bounded(pce_text_encoding(), line);
 	}
 	return line;
 }
@@ -172,13 +169,16 @@ pce_text_brief(const char *text, int width)
 uint32
 pce_text_next(const char **text)
 {
-	const unsigned char *bytes = (const unsigned char *) *text;
-	int length = pg_encoding_mblen_bounded(text_encoding(), *text);
+	const char *start = *text;
+	char character[MAX_MULTIBYTE_CHAR_LEN + 1] = "";
+	char utf8[MAX_UNICODE_EQUIVALENT_STRING + 1];
 
-	if (IS_HIGHBIT_SET(*bytes) && text_encoding() != PG_UTF8)
-		bytes = (const unsigned char *) pg_server_to_any(*text, length, PG_UTF8);
-	*text += length;
-	return utf8_to_unicode(bytes);
+	*text += pg_encoding_mblen_bounded(pce_text_encoding(), start);
+	if (!IS_HIGHBIT_SET(*start) || pce_text_encoding() == PG_UTF8)
+		return utf8_to_unicode((const unsigned char *) start);
+	memcpy(character, start, *text - start);
+	pce_copy_as_utf8(utf8, character, sizeof(utf8));
+	return utf8[0] != '\0' ? utf8_to_unicode((const unsigned char *) utf8) : REPLACEMENT_CHARACTER;
 }
 
 char *

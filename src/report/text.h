@@ -33,7 +33,7 @@ extern char *pce_text_wrap(const char *text, int width, int max_lines);
 /* Cleans, then clips. */
 extern char *pce_text_brief(const char *text, int width);
 
-/* The Unicode code point at *text, which it steps over. */
+/* The Unicode code point at *text, which it steps over; U+FFFD if Unicode lacks it. */
 extern uint32 pce_text_next(const char **text);
 
 /* "2026-03-04 03:02:11+00" in the session's time zone, whatever its DateStyle; 0 to 6 decimals. */
