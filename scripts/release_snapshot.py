@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Records this version's interface, and a small history, model and dump made by a real run."""
+"""Records this version's interface and script, and a history, model and dump from a real run."""
 
 import argparse
 import json
@@ -50,6 +50,8 @@ def main() -> None:
     release = Release(options.directory)
     with Cluster({"perfce.node": NODE}, prefix=ALONE) as pg:
         release.interface.write_text("".join(f"{line}\n" for line in interface(pg)))
+        script = pg.install.sharedir / f"extension/perfce--{release.version}.sql"
+        write_packed(release.script, script.read_text())
         if not options.interface_only:
             record(pg, release)
 

@@ -1,8 +1,11 @@
 """What each release has promised: its interface only grows, and what it stored always opens."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
-from harness import main_job
+from harness import Install, main_job, staged_install
 from harness.release import EDGES, HISTORY_DIGEST, NODE, interface, read_packed, releases
 
 pytestmark = pytest.mark.parametrize("release", releases(), ids=lambda release: release.version)
@@ -20,12 +23,44 @@ def test_the_interface_has_only_grown(pg, release):
     assert sorted(promised - current) == []
 
 
-def test_its_history_opens(cluster, release):
-    release.plant_history(cluster)
+def assert_history_opens(cluster, release, cause):
     assert list(cluster.rows(HISTORY_DIGEST, {"node": NODE})[0]) == release.fact("history")
     found = main_job.diagnose(cluster, release.incident(), node=NODE)
-    assert found["cause"] == main_job.CAUSE
+    assert found["cause"] == cause
     assert main_job.CULPRIT in found["culprit"]
+
+
+def test_its_history_opens(cluster, release):
+    release.plant_history(cluster)
+    assert_history_opens(cluster, release, main_job.CAUSE)
+
+
+@pytest.fixture
+def own_install():
+    with tempfile.TemporaryDirectory(prefix="perfce-") as root:
+        install = Install(staged_install().pg_config, Path(root))
+        install.mirror_server()
+        install.install_perfce()
+        yield install
+
+
+def test_its_tables_work_with_this_library_and_update(own_install, make_cluster, pg, release):
+    script = own_install.sharedir / f"extension/perfce--{release.version}.sql"
+    released = read_packed(release.script)
+    assert not script.exists() or script.read_text() == released, \
+        "a released script is frozen: raise the version, and add an upgrade script"
+    script.write_text(released)
+    script.chmod(0o644)
+    old = make_cluster(extension=False, install=own_install)
+    old.execute("CREATE EXTENSION perfce VERSION %s", [release.version])
+    release.restore_dump(old)
+    release.plant_history(old)
+    assert_history_opens(old, release, "forgotten_commit")
+
+    old.execute("ALTER EXTENSION perfce UPDATE")
+    assert interface(old) == interface(pg)
+    assert_history_opens(old, release, "forgotten_commit")
+    assert edges(old, "release") == release.fact("edges")
 
 
 def test_its_exported_model_opens(pg, release):

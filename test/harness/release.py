@@ -47,6 +47,7 @@ class Release:
     def __init__(self, directory: Path) -> None:
         self.version = directory.name
         self.interface = directory / "interface.txt"
+        self.script = directory / "extension.sql.gz"
         self.history = directory / "history.json.gz"
         self.model = directory / "model.json.gz"
         self.dump = directory / "dump.sql.gz"
