@@ -23,11 +23,13 @@
 #define pce_relation_of_file RelidByRelfilenumber
 #define pce_all_settings(count) get_guc_variables(count)
 #define pce_is_unchecked(table) ((table)->perminfoindex == 0)
+#define pce_slot_holds_wal(slot) ((slot)->in_use && (slot)->data.invalidated == RS_INVAL_NONE)
 #else
 #include "utils/relfilenodemap.h"
 #define pce_relation_of_file RelidByRelfilenode
 #define pce_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define pce_is_unchecked(table) ((table)->requiredPerms == 0)
+#define pce_slot_holds_wal(slot) ((slot)->in_use)
 #endif
 
 #if PG_VERSION_NUM >= 170000

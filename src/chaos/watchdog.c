@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "chaos/arming.h"
+#include "compat.h"
 #include "record/ring.h"
 
 /* One slow second is a spike, which healthy servers have too. */
@@ -175,7 +176,7 @@ slot_alarm(void)
 
 		SpinLockAcquire(&slot->mutex);
 
-		XLogRecPtr needed = slot->in_use ? slot->data.restart_lsn : InvalidXLogRecPtr;
+		XLogRecPtr needed = pce_slot_holds_wal(slot) ? slot->data.restart_lsn : InvalidXLogRecPtr;
 		NameData name = slot->data.name;
 
 		SpinLockRelease(&slot->mutex);

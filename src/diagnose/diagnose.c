@@ -87,6 +87,21 @@ describe_finding(const PceContrast *contrast, const PceAttribution *attribution,
 			contrast, cause, finding->onset ? finding->onset : contrast->now->window.since);
 }
 
+/* Whom the accounting holds to be behind most of the excess; NULL if nobody. */
+static const char *
+main_culprit(const PceContrast *contrast, const PceAttribution *attribution)
+{
+	for (int index = 0; pce_cause(index) != NULL; index++)
+		if (attribution->share[index] > 0.5)
+		{
+			PceFinding *finding = pce_new_finding(pce_cause(index)->name);
+
+			pce_cause(index)->describe(contrast, attribution->change[index], finding);
+			return finding->culprit;
+		}
+	return NULL;
+}
+
 static void
 find_causes(const PceRequest *request, PceContrast *contrast, PceStudy *study,
 			PceDiagnosis *diagnosis)
@@ -102,7 +117,14 @@ find_causes(const PceRequest *request, PceContrast *contrast, PceStudy *study,
 			pce_reweigh_shares(study, attribution);
 		else
 			pce_shares_from_model(study, attribution);
+
+		/* A label gives the cause another name, but says nothing of who is behind it. */
+		const char *culprit = main_culprit(contrast, attribution);
+
 		outsiders = pce_apply_signatures(study, attribution);
+		foreach (cell, outsiders)
+			if (((PceFinding *) lfirst(cell))->share > 0.5)
+				((PceFinding *) lfirst(cell))->culprit = culprit;
 	}
 	diagnosis->findings = pce_rank_findings(contrast, attribution, outsiders);
 	diagnosis->flows = pce_attribution_flows(attribution, diagnosis->target);

@@ -40,6 +40,18 @@ def test_a_slot_is_not_left_behind(make_cluster):
     assert cluster.value("SELECT wal_status FROM pg_replication_slots") == "reserved"
 
 
+def test_an_invalidated_slot_raises_no_alarm(pg, make_cluster):
+    if pg.install.major < 18:
+        pytest.skip("an idle slot is invalidated from PostgreSQL 18 on")
+    cluster = make_cluster({**chaos.TOLERANT, "max_slot_wal_keep_size": "64MB",
+                            "idle_replication_slot_timeout": "1s"})
+    cluster.execute("SELECT pg_create_physical_replication_slot('offline', true)")
+    cluster.poll("CHECKPOINT; SELECT invalidation_reason IS NOT NULL FROM pg_replication_slots")
+    for _ in range(4):
+        cluster.execute("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+    assert chaos.finish(cluster, chaos.start(cluster, "cpu", 0, 1))["state"] == "done"
+
+
 def test_the_server_s_lock_timeout_fails_no_scratch_fault(make_cluster):
     cluster = make_cluster({**chaos.TOLERANT, "lock_timeout": "300ms"})
     assert chaos.finish(cluster, chaos.start(cluster, "lock", 1, 2))["state"] == "done"
