@@ -41,15 +41,16 @@
 
 /* In ticks. */
 #define MAX_RETRY_INTERVAL 10
-#define RECONNECT_INTERVAL 60
+#define MAX_RECONNECT_INTERVAL 60
 #define LOG_AGAIN_INTERVAL 3600
 
 typedef struct Shared
 {
 	slock_t mutex;
 	PceWriterStatus status;
-	bool connecting; /* still set at start-up if the last attempt ended the process */
-	Oid schema;		 /* the one that the ring's "stored" position refers to */
+	bool connecting;  /* still set at start-up if the last attempt ended the process */
+	int reconnect_in; /* ticks; grows with each such failure in a row */
+	Oid schema;		  /* the one that the ring's "stored" position refers to */
 	Latch *latch;
 	uint64 flushes_asked;
 	uint64 flushes_done;
@@ -222,12 +223,13 @@ wait_for_database(void)
 						pce_database),
 			   0);
 		CommitTransactionCommand();
-		if (exists && (was_missing || ticks >= RECONNECT_INTERVAL))
+		if (exists && (was_missing || ticks >= shared->reconnect_in))
 			break;
 		was_missing = !exists;
 		sleep_ms(TICK_MS);
 	}
 	pce_ring_rewind();
+	shared->reconnect_in = Min(4 * shared->reconnect_in + 1, MAX_RECONNECT_INTERVAL);
 	shared->connecting = false;
 	proc_exit(1);
 }
@@ -241,6 +243,7 @@ connect_to_database(Writer *writer)
 		{"default_transaction_isolation", "read committed"},
 		{"search_path", "pg_catalog, pg_temp"},
 		{"lock_timeout", "200ms"}, /* in a deadlock, we give way first */
+		{"transaction_timeout", "0"},
 	};
 
 	if (shared->connecting)
@@ -248,8 +251,10 @@ connect_to_database(Writer *writer)
 	shared->connecting = true;
 	BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
 	shared->connecting = false;
+	shared->reconnect_in = 0;
 	for (size_t i = 0; i < lengthof(settings); i++)
-		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+		if (GetConfigOption(settings[i][0], true, false) != NULL)
+			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 	pgstat_report_appname(WORKER_NAME);
 	writer->connected = true;
 	writer->chores.flush_in = writer->chores.retention_in = 0;

@@ -79,6 +79,18 @@ def test_history_survives_the_death_of_each_worker_and_of_the_server(make_cluste
     mark(cluster, "resumed")
 
 
+def test_a_crash_at_the_default_settings_loses_a_few_seconds(cluster):
+    seconds = "SELECT count(*) FROM perfce_kpis() WHERE kpi = 'db_time'"
+    await_writer(cluster, "storing")
+    until = cluster.poll(f"SELECT max(ts) + interval '1 s' FROM perfce_kpis()"
+                         f" HAVING ({seconds}) >= 9")
+    recorded = cluster.value(f"{seconds} AND ts < %s", [until])
+    cluster.restart(mode="immediate")
+
+    # Three between flushes, one for the writer's tick, and one for the WAL writer.
+    assert recorded - cluster.value(f"{seconds} AND ts < %s", [until]) <= 5
+
+
 def test_a_clean_shutdown_stores_the_ring_and_shows_as_a_gap(make_cluster):
     cluster = make_cluster({"perfce.flush_interval": "10min"})
     since = flush(cluster)
@@ -183,6 +195,31 @@ def test_a_missing_database_then_a_full_disk_then_drop_database(make_cluster, sm
     await_writer(cluster, "storing")
     cluster.execute("DROP DATABASE history")
     wait_until(lambda: "does not exist" in (status(cluster, "writer", "detail") or ""))
+
+
+def test_a_database_that_appears_just_after_a_failed_connection_is_found(cluster):
+    missing = 'database "history" does not exist'
+    cluster.execute("CREATE DATABASE early")
+    cluster.execute("CREATE EXTENSION perfce", dbname="early")
+    cluster.restart({"perfce.database": "history"})
+    wait_until(lambda: missing in cluster.log())
+    cluster.execute("ALTER DATABASE early RENAME TO history")
+    await_writer(cluster, "storing")
+
+
+def test_the_server_s_transaction_timeout_does_not_end_the_writer(cluster):
+    if not cluster.value("SELECT current_setting('transaction_timeout', true)"):
+        pytest.skip("needs PostgreSQL 17")
+    patient = {"options": "-c transaction_timeout=0"}
+    writer = worker_pid(cluster, "writer")
+    blocker = cluster.connect(autocommit=False, **patient)
+    cluster.execute("ALTER SYSTEM SET transaction_timeout = '100ms'")
+    cluster.execute("SELECT pg_reload_conf()", **patient)
+    blocker.cursor().execute("LOCK perfce_store.raw_0 IN SHARE MODE")
+    wait_until(lambda: CANNOT_STORE in cluster.log() or "transaction timeout" in cluster.log())
+    assert cluster.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'perfce writer'",
+                         **patient) == writer
+    assert CANNOT_STORE in cluster.log()
 
 
 def test_dropping_and_creating_the_extension_under_load(make_cluster):
