@@ -135,6 +135,12 @@ pce_frames_pack(const PceCodecArena *arena, const PceFrame *frames, size_t count
 	}
 }
 
+int
+pce_frames_version(const uint8_t *packed, size_t size)
+{
+	return size > 0 && packed[0] < FIRST_CONTINUING_TAG ? packed[0] : 0;
+}
+
 bool
 pce_frames_unpack(const PceCodecArena *arena, const uint8_t *packed, size_t size, PceFrames *frames)
 {

@@ -72,6 +72,9 @@ extern int64_t pce_frames_bytes(const PceFrames *frames);
 extern void pce_frames_pack(const PceCodecArena *arena, const PceFrame *frames, size_t count,
 							PceBytes *packed);
 
+/* The format's version that a byte string begins with; 0 if it begins with none. */
+extern int pce_frames_version(const uint8_t *packed, size_t size);
+
 /*
  * Appends the frames of a byte string, pointing into it.  Stops and returns false at damage, or at
  * a version that it does not know.

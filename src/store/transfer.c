@@ -119,12 +119,30 @@ perfce_export(PG_FUNCTION_ARGS)
 	PG_RETURN_BYTEA_P(pce_frames_bytea(frames.items, frames.count));
 }
 
+static void
+unpack_imported(const char *node, bytea *packed, PceFrames *frames)
+{
+	const uint8 *bytes = (const uint8 *) VARDATA_ANY(packed);
+	size_t size = VARSIZE_ANY_EXHDR(packed);
+	int version = pce_frames_version(bytes, size);
+
+	if (version > PCE_FORMAT_VERSION)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"the history of node \"%s\" has format version %d, and this perfce reads up to %d",
+				node, version, PCE_FORMAT_VERSION),
+			errhint("This server needs a version of perfce at least as new as that node's."));
+	if (!pce_frames_unpack(&pce_palloc_arena, bytes, size, frames))
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("the history of node \"%s\" is damaged", node));
+}
+
 Datum
 perfce_import(PG_FUNCTION_ARGS)
 {
 	const char *node = pce_arg_text(fcinfo, 0);
 	PceStream stream = arg_stream(fcinfo, 1);
-	bytea *packed = PG_GETARG_BYTEA_PP(2);
 	PceFrames frames = {0};
 
 	PreventCommandIfReadOnly("perfce_store.import()");
@@ -133,12 +151,7 @@ perfce_import(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot import history under the node name \"%s\"", node),
 				errhint("Give each server a perfce.node of its own."));
-	if (!pce_frames_unpack(&pce_palloc_arena, (const uint8 *) VARDATA_ANY(packed),
-						   VARSIZE_ANY_EXHDR(packed), &frames))
-		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("the history of node \"%s\" is damaged or in a newer format", node),
-				errhint("This server needs a version of perfce at least as new as that node's."));
-
+	unpack_imported(node, PG_GETARG_BYTEA_PP(2), &frames);
 	pce_exempt_statement();
 
 	int64 bytes = pce_disk_bytes(pce_frames_bytes(&frames));
