@@ -180,6 +180,13 @@ pce_spool_widen(PceStream stream, TimestampTz since, TimestampTz until, PceExten
 		last--;
 }
 
+/* A new file outlasts a power failure only if its name does.  fsync_fname() would panic. */
+static void
+sync_directory(const char *path)
+{
+	fsync_fname_ext(path, true, false, ERROR);
+}
+
 static void
 append_record(PceStream stream, TimestampTz since, const PceFrame *frames, size_t count)
 {
@@ -199,7 +206,9 @@ append_record(PceStream stream, TimestampTz since, const PceFrame *frames, size_
 	header.crc = crc_of(record.items + sizeof(header), header.size);
 	memcpy(record.items, &header, sizeof(header));
 
-	if (MakePGDirectory(SPOOL_DIRECTORY) != 0 && errno != EEXIST)
+	if (MakePGDirectory(SPOOL_DIRECTORY) == 0)
+		sync_directory(".");
+	else if (errno != EEXIST)
 		fail("create directory", SPOOL_DIRECTORY);
 
 	int file = OpenTransientFile(path, O_WRONLY | O_CREAT | PG_BINARY);
@@ -214,6 +223,8 @@ append_record(PceStream stream, TimestampTz since, const PceFrame *frames, size_
 
 	if (known_since[stream] != since || end != (size_t) status.st_size)
 		end = read_file(path, &ignored);
+	if (end == 0)
+		sync_directory(SPOOL_DIRECTORY);
 	if (end != (size_t) status.st_size && ftruncate(file, (off_t) end) != 0)
 		fail("truncate file", path);
 
