@@ -325,6 +325,8 @@ pce_retention_step(int64 clock_step_us, bool damaged)
 {
 	Store store;
 
+	/* A roll-up is made once, so it must not pass over a table whose index is locked. */
+	pce_segments_insist();
 	pce_segments_pin();
 	measure(&store);
 	store.damaged = damaged;
