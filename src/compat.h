@@ -12,21 +12,20 @@
 #include "miscadmin.h"
 #include "storage/proc.h"
 #include "utils/guc_tables.h"
+#include "utils/relmapper.h"
 
 #if PG_VERSION_NUM < 150001
 #error "perfce needs PostgreSQL 15.1 or later"
 #endif
 
 #if PG_VERSION_NUM >= 160000
-#include "utils/relfilenumbermap.h"
 #include "varatt.h"
-#define pce_relation_of_file RelidByRelfilenumber
+#define pce_mapped_relation RelationMapFilenumberToOid
 #define pce_all_settings(count) get_guc_variables(count)
 #define pce_is_unchecked(table) ((table)->perminfoindex == 0)
 #define pce_slot_holds_wal(slot) ((slot)->in_use && (slot)->data.invalidated == RS_INVAL_NONE)
 #else
-#include "utils/relfilenodemap.h"
-#define pce_relation_of_file RelidByRelfilenode
+#define pce_mapped_relation RelationMapFilenodeToOid
 #define pce_all_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define pce_is_unchecked(table) ((table)->requiredPerms == 0)
 #define pce_slot_holds_wal(slot) ((slot)->in_use)

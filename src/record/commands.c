@@ -138,48 +138,36 @@ publish_targets(List *targets, bool with_partitions)
 	return first;
 }
 
-/* The server's own id for these is a hash of their literals, against which a guess could be tried.
- */
-static bool
-may_hold_password(const Node *command)
+/* The code of a DO block, unless it is in a language whose literals our lexer cannot tell. */
+static const char *
+code_of(const DoStmt *block)
 {
-	/* Applications keep tokens in settings of their own, which have a dot in their names. */
-	if (IsA(command, VariableSetStmt))
-	{
-		const char *name = ((const VariableSetStmt *) command)->name;
+	const char *code = NULL;
+	ListCell *cell;
 
-		return name != NULL && strchr(name, '.') != NULL;
+	foreach (cell, block->args)
+	{
+		const DefElem *argument = lfirst(cell);
+
+		if (strcmp(argument->defname, "as") == 0)
+			code = strVal(argument->arg);
+		else if (strcmp(strVal(argument->arg), "plpgsql") != 0)
+			return NULL;
 	}
-	return IsA(command, CreateRoleStmt) || IsA(command, AlterRoleStmt) ||
-		   IsA(command, CreateUserMappingStmt) || IsA(command, AlterUserMappingStmt) ||
-		   IsA(command, CreateSubscriptionStmt) || IsA(command, AlterSubscriptionStmt) ||
-		   IsA(command, AlterSystemStmt) || IsA(command, AlterRoleSetStmt) ||
-		   IsA(command, AlterDatabaseSetStmt) || IsA(command, CreateForeignServerStmt) ||
-		   IsA(command, AlterForeignServerStmt) || IsA(command, CreateFdwStmt) ||
-		   IsA(command, AlterFdwStmt);
+	return code;
 }
 
 static int64
-identify(const PlannedStmt *plan, const char *source, int location, int length)
+identify(const PlannedStmt *plan, const char *source, int length, bool top_level)
 {
-	int64 query_id = (int64) plan->queryId;
+	const Node *command = plan->utilityStmt;
+	int64 server_id = (int64) plan->queryId;
 
 	/* pg_stat_statements clears the id before it passes the command on. */
-	if (query_id == 0 && pce_nesting == 0 && !IsA(plan->utilityStmt, PrepareStmt))
-		query_id = (int64) pgstat_get_my_query_id();
-	if (query_id == 0 || may_hold_password(plan->utilityStmt))
-	{
-		char text[PCE_QUERY_TEXT_SIZE];
-
-		pce_normalize(source + location, length, text);
-		return pce_identify_text(MyDatabaseId, text);
-	}
-
-	/* All DO blocks have one normalised text, but their literal is their code. */
-	if (!IsA(plan->utilityStmt, DoStmt))
-		return pce_publish_command(query_id, source + location, length);
-	pce_publish_query(query_id, source, location, length);
-	return query_id;
+	if (server_id == 0 && top_level && !IsA(command, PrepareStmt))
+		server_id = (int64) pgstat_get_my_query_id();
+	return pce_publish_command(server_id, source, length,
+							   IsA(command, DoStmt) ? code_of((const DoStmt *) command) : NULL);
 }
 
 static const VariableSetStmt *
@@ -222,7 +210,7 @@ event_kind_of(Node *command, const RangeVar *target, Oid relation)
 }
 
 void
-pce_command_begin(PceCommand *command, const PlannedStmt *plan, const char *source)
+pce_command_begin(PceCommand *command, const PlannedStmt *plan, const char *source, bool top_level)
 {
 	Node *node = plan->utilityStmt;
 	int location = Max(plan->stmt_location, 0);
@@ -234,7 +222,7 @@ pce_command_begin(PceCommand *command, const PlannedStmt *plan, const char *sour
 	if (!pce_enabled || source == NULL)
 		return;
 	if (pce_my_backend != NULL)
-		command->query_id = identify(plan, source, location, length);
+		command->query_id = identify(plan, source + location, length, top_level);
 
 	if (IsA(node, TransactionStmt))
 	{
@@ -328,6 +316,38 @@ finish_autovacuum(int code, Datum argument)
 	autovacuum.began = 0;
 }
 
+/* Neither part of "schema.table" is quoted, so any dot may be the one between them. */
+static Oid
+find_unquoted_relation(const char *name)
+{
+	Oid relation = InvalidOid;
+
+	for (const char *dot = strchr(name, '.'); dot != NULL && !OidIsValid(relation);
+		 dot = strchr(dot + 1, '.'))
+		relation = find_relation(pnstrdup(name, dot - name), dot + 1);
+	return relation;
+}
+
+/* The "schema.table" in a report of vacuuming or analysing; NULL for any other activity. */
+static const char *
+autovacuum_target(const char *activity)
+{
+	static const char *const verbs[] = {AUTOVACUUM_PREFIX "VACUUM ANALYZE ",
+										AUTOVACUUM_PREFIX "VACUUM ", AUTOVACUUM_PREFIX "ANALYZE "};
+
+	for (size_t i = 0; i < lengthof(verbs); i++)
+	{
+		if (strstr(activity, verbs[i]) != activity)
+			continue;
+
+		const char *name = activity + strlen(verbs[i]);
+		const char *note = strstr(name, " (to prevent wraparound)");
+
+		return note ? pnstrdup(name, note - name) : name;
+	}
+	return NULL;
+}
+
 /*
  * Autovacuum calls no hook, and may be done with a table between two ticks.  But it reports
  * "autovacuum: VACUUM ANALYZE schema.table" as its activity, and commits before and after the work.
@@ -337,26 +357,19 @@ follow_autovacuum(void)
 {
 	static bool exit_registered;
 	const char *activity = MyBEEntry->st_activity_raw;
-	const char *dot = strchr(activity, '.');
 
 	if (MyBEEntry->st_activity_start_timestamp != autovacuum.began)
 	{
+		const char *name = autovacuum_target(activity);
+
 		finish_autovacuum(0, 0);
-		if (dot == NULL || (strstr(activity, AUTOVACUUM_PREFIX "VACUUM ") != activity &&
-							strstr(activity, AUTOVACUUM_PREFIX "ANALYZE ") != activity))
+		if (name == NULL)
 			return;
 		if (!exit_registered)
 			before_shmem_exit(finish_autovacuum, 0);
 		exit_registered = true;
 
-		const char *schema = dot;
-		const char *note = strstr(dot, " (to prevent wraparound)");
-
-		while (schema[-1] != ' ')
-			schema--;
-
-		char *name = note ? pnstrdup(dot + 1, note - dot - 1) : pstrdup(dot + 1);
-		Oid relation = find_relation(pnstrdup(schema, dot - schema), name);
+		Oid relation = find_unquoted_relation(name);
 		const char *subject = OidIsValid(relation) ? pce_own_relation_name(relation) : NULL;
 
 		pce_publish_wanted_names();

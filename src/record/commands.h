@@ -27,7 +27,8 @@ typedef struct PceCommand
 } PceCommand;
 
 /* Call before it runs: publishes its text and the names of what it may lock. */
-extern void pce_command_begin(PceCommand *command, const PlannedStmt *plan, const char *source);
+extern void pce_command_begin(PceCommand *command, const PlannedStmt *plan, const char *source,
+							  bool top_level);
 extern void pce_command_end(const PceCommand *command, bool succeeded);
 
 /* Call when a relation is created, dropped or truncated. */

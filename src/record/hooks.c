@@ -318,7 +318,7 @@ on_utility(PlannedStmt *plan, const char *source, bool read_only, ProcessUtility
 		return;
 	}
 
-	pce_command_begin(&command, plan, source);
+	pce_command_begin(&command, plan, source, top_level);
 	if (top_level)
 		pce_statement_identify(command.query_id, 0, command.relation, true);
 	else if (pce_my_backend != NULL)

@@ -13,6 +13,7 @@
 #include "catalog/pg_tablespace.h"
 #include "commands/dbcommands.h"
 #include "common/hashfn.h"
+#include "parser/scansup.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -23,6 +24,7 @@
 
 #define MAX_REQUESTS 64
 #define REQUEST_LIFE_SLICES 3
+#define RECENT_COMMANDS 16
 
 typedef enum NameKind
 {
@@ -204,6 +206,54 @@ pce_publish_root(Oid relation)
 	return relation;
 }
 
+/* A temporary table may have the same number as another, since its file's name has a prefix. */
+static Oid
+relation_in_tablespace(Oid tablespace, Oid file)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	Oid relation = InvalidOid;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple row;
+
+	ScanKeyInit(&keys[0], Anum_pg_class_reltablespace, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(tablespace));
+	ScanKeyInit(&keys[1], Anum_pg_class_relfilenode, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(file));
+	scan = systable_beginscan(catalog, ClassTblspcRelfilenodeIndexId, true, NULL, 2, keys);
+	while ((row = systable_getnext(scan)) != NULL)
+		if (((Form_pg_class) GETSTRUCT(row))->relpersistence != RELPERSISTENCE_TEMP)
+			relation = ((Form_pg_class) GETSTRUCT(row))->oid;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return relation;
+}
+
+/*
+ * The sampler does not learn a file's tablespace.  The server's own look-up needs that, and in
+ * older minor releases raises an error at a temporary table's number.
+ */
+static Oid
+relation_of_file(Oid file, bool shared)
+{
+	Oid relation = pce_mapped_relation(file, shared);
+	HeapTuple row;
+
+	if (!OidIsValid(relation) && !shared)
+		relation = relation_in_tablespace(InvalidOid, file);
+	if (OidIsValid(relation) || shared)
+		return relation;
+
+	Relation catalog = table_open(TableSpaceRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+
+	while (!OidIsValid(relation) && (row = systable_getnext(scan)) != NULL)
+		relation = relation_in_tablespace(((Form_pg_tablespace) GETSTRUCT(row))->oid, file);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return relation;
+}
+
 static void
 look_up(NameKind kind, Oid database, Oid id)
 {
@@ -217,8 +267,7 @@ look_up(NameKind kind, Oid database, Oid id)
 		pce_publish_relation(id);
 	else if (kind == NAME_FILE && OidIsValid(id))
 	{
-		Oid tablespace = OidIsValid(database) ? InvalidOid : GLOBALTABLESPACE_OID;
-		Oid relation = pce_relation_of_file(tablespace, id);
+		Oid relation = relation_of_file(id, !OidIsValid(database));
 
 		pce_publish_relation(relation);
 		if (OidIsValid(relation))
@@ -311,19 +360,70 @@ pce_publish_query(int64 query_id, const char *source, int location, int length)
 	}
 }
 
-int64
-pce_publish_command(int64 query_id, const char *source, int length)
+/* Whether normalising took away nothing but white space. */
+static bool
+is_verbatim(const char *source, int length, const char *normalized)
+{
+	for (int i = 0; source[i] != '\0' && (length <= 0 || i < length); i++)
+	{
+		if (source[i] == ';' || scanner_isspace(source[i]))
+			continue;
+		normalized += strspn(normalized, "; ");
+		if (source[i] != *normalized++)
+			return false;
+	}
+	return true;
+}
+
+static pg_noinline int64
+identify_command(int64 server_id, const char *source, int length, const char *code)
 {
 	char text[PCE_QUERY_TEXT_SIZE];
-	uint64 first_id = query_id;
 
-	if (has_text(query_id))
-		return query_id;
 	pce_normalize(source, length, text);
+	if (code != NULL)
+	{
+		char normalized_code[PCE_QUERY_TEXT_SIZE];
+
+		pce_normalize(code, 0, normalized_code);
+
+		int64 query_id = (int64) pce_mix(hash_text(normalized_code), hash_text(text));
+
+		pce_publish_query(query_id, source, 0, length);
+		return query_id;
+	}
+	if (server_id == 0 || !is_verbatim(source, length, text))
+		return pce_identify_text(MyDatabaseId, text);
+
+	uint64 first_id = server_id;
+
 	pce_dictionary_has(PCE_DICTIONARY_QUERY_IDS, pce_mix(hash_text(text), MyDatabaseId), &first_id);
 	if (!has_text((int64) first_id))
 		publish_text((int64) first_id, text);
 	return (int64) first_id;
+}
+
+int64
+pce_publish_command(int64 server_id, const char *source, int length, const char *code)
+{
+	/* Spares the lexer a command that this session repeats. */
+	static struct
+	{
+		int64 server_id;
+		int64 query_id;
+	} recent[RECENT_COMMANDS];
+	int slot = (int) ((uint64) server_id % RECENT_COMMANDS);
+
+	if (server_id == 0)
+		return identify_command(0, source, length, code);
+	if (has_text(server_id))
+		return server_id;
+	if (recent[slot].server_id != server_id || !has_text(recent[slot].query_id))
+	{
+		recent[slot].query_id = identify_command(server_id, source, length, code);
+		recent[slot].server_id = server_id;
+	}
+	return recent[slot].query_id;
 }
 
 int64

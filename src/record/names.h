@@ -45,10 +45,12 @@ extern void pce_publish_prepared_transaction(TransactionId xid, const char *gid)
 extern void pce_publish_query(int64 query_id, const char *source, int location, int length);
 
 /*
- * The same for a utility command, whose id the server may make from its literals.  Returns the id
- * of the first command with the same normalised text, so that CALL pay(17) and CALL pay(18) add up.
+ * The same for a utility command, whose id it returns.  The server's id, or 0, may be a hash of its
+ * literals and comments, against which a guess could be tried; so a command with any is known by
+ * its normalised text.  "code" is NULL, or a literal that is SQL and tells one command from
+ * another.
  */
-extern int64 pce_publish_command(int64 query_id, const char *source, int length);
+extern int64 pce_publish_command(int64 server_id, const char *source, int length, const char *code);
 
 /*
  * For a statement whose id is not known: the id last published with this normalised text, or else

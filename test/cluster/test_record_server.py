@@ -162,6 +162,27 @@ def test_files_are_named_for_what_they_are(history):
         history.cluster.reload({"perfce.sample_rate": None})
 
 
+def test_a_file_in_another_tablespace_is_named(history):
+    require_kernel_source(history)
+    session = history.session().run(
+        "SET allow_in_place_tablespaces = on", "CREATE TABLESPACE annex LOCATION ''",
+        "CREATE TABLE moved (filler text) WITH (fillfactor = 10)",
+        "INSERT INTO moved SELECT repeat('x', 700) FROM generate_series(1, 8000)",
+        "SELECT count(*) FROM moved", "ALTER TABLE moved SET TABLESPACE annex")
+    moved = history.cluster.value("SELECT now()")
+
+    # The plan is known, so only the sampler's request can name the new file.
+    def named():
+        session.run(*["SELECT count(*) FROM moved"] * 10)
+        return history.rows("perfce_samples", "file = 'moved' AND ts > %(moved)s", moved=moved)
+
+    history.cluster.reload({"perfce.sample_rate": 100})
+    try:
+        wait_until(named, what="a sample that names the file", interval=0)
+    finally:
+        history.cluster.reload({"perfce.sample_rate": None})
+
+
 def test_events(history):
     session = history.session().run(
         "CREATE TABLE items AS SELECT generate_series(1, 10000) AS id",
@@ -173,7 +194,8 @@ def test_events(history):
     marked = history.cluster.value("SELECT perfce_mark('deploy <4f2a>')")
     history.settle()
     session.run("DROP INDEX items_id", "SELECT FROM items WHERE id = 2",
-                "CREATE TABLE fresh AS SELECT generate_series(1, 5000)")
+                "CREATE TABLE fresh AS SELECT generate_series(1, 5000)",
+                'CREATE SCHEMA "old shop.v1"', 'CREATE TABLE "old shop.v1"."a.b" AS TABLE fresh')
     session.run("SELECT pg_stat_force_next_flush()")
     history.cluster.reload({"autovacuum": "on"})
 
@@ -187,6 +209,7 @@ def test_events(history):
     assert event(history, "checkpoint", "requested")["ended"] is not None
     assert event(history, "mark", "deploy <4f2a>")["ts"] == marked
     assert event(history, "vacuum", "fresh")["detail"].startswith("autovacuum: VACUUM")
+    assert event(history, "vacuum", "old shop.v1.a.b")["detail"].startswith("autovacuum: VACUUM")
     assert "scratch" not in str(history.rows("perfce_events"))
 
     history.cluster.execute("ALTER SYSTEM RESET ALL")

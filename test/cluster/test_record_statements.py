@@ -56,19 +56,30 @@ def test_combined_bitmaps_are_not_called_an_append(history):
                            "Bitmap Index Scan orders_pkey")
 
 
-def test_a_wrappers_options_do_not_reach_its_id(history, pg):
-    session = history.session()
-    server_ids = set()
-    for command in (f"CREATE FOREIGN DATA WRAPPER remote OPTIONS (password '{SECRET}')",
-                    f"ALTER FOREIGN DATA WRAPPER remote OPTIONS (SET password '{SECRET}')"):
-        session.run(command)
-        server_ids.add(pg.value("SELECT query_id FROM pg_stat_activity "
-                                f"WHERE query = $${command}$$"))
+def test_no_literal_or_comment_reaches_an_id(history, pg):
+    commands = (
+        "CREATE FOREIGN DATA WRAPPER remote OPTIONS (password '{}')",
+        "CREATE FOREIGN TABLE far () SERVER there OPTIONS (token '{}')",
+        "ALTER FOREIGN TABLE far OPTIONS (SET token '{}')",
+        "COPY (SELECT) TO PROGRAM 'cat >/dev/null # {}'",
+        "EXPLAIN SELECT md5('{}')",
+        "SHOW /* {} */ work_mem",
+        "SET app.token = {}",
+        "DO $$ BEGIN PERFORM md5('{}'); END $$",
+        "DO $$ BEGIN PERFORM length('{}'); END $$")
+
+    # Each database has its own texts, so neither borrows an id from the other.
+    for database, secret in ((DATABASE, SECRET), ("postgres", "swordfish")):
+        first, *rest = (command.format(secret) for command in commands)
+        history.session(dbname=database, application_name=secret).run(
+            "BEGIN", first, "CREATE SERVER there FOREIGN DATA WRAPPER remote", *rest, "ROLLBACK")
     history.settle()
 
-    ids = {row["query_id"] for row in history.statements() if "WRAPPER" in (row["query"] or "")}
-    assert len(ids) == 2 and None not in server_ids
-    assert not ids & server_ids
+    ours, theirs = (set(pg.rows(
+        "SELECT query, query_id FROM perfce_statements(%s, filter => "
+        "jsonb_build_object('application', %s)) WHERE NOT nested", [history.since, secret]))
+        for secret in (SECRET, "swordfish"))
+    assert ours == theirs and len(ours) == len(commands) + 3
 
 
 def test_time_counts_in_flight_and_only_once(history):
@@ -300,10 +311,15 @@ def test_our_own_analysis_is_no_database_time(history):
 
 @pytest.mark.parametrize("libraries", ["perfce,pg_stat_statements", "pg_stat_statements,perfce"])
 def test_agrees_with_pg_stat_statements(make_cluster, libraries):
-    cluster = make_cluster({"shared_preload_libraries": libraries})
+    cluster = make_cluster({"shared_preload_libraries": libraries,
+                            "pg_stat_statements.track": "all"})
     cluster.execute("CREATE EXTENSION pg_stat_statements")
     with recording(cluster) as history:
         history.session().run("CREATE TABLE t (id int)", "ANALYZE t", "ANALYZE t")
+        history.session().run(
+            "CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS "
+            "'BEGIN NOTIFY changed; RETURN NULL; END'",
+            "CREATE TRIGGER tell AFTER DELETE ON t EXECUTE FUNCTION tell()", "DELETE FROM t")
         history.pgbench("BEGIN;\nINSERT INTO t VALUES (1);\nEND;\n", "-M", "prepared", "-t", "7")
         history.settle()
         theirs = dict(cluster.rows("SELECT queryid, calls FROM pg_stat_statements"))
@@ -311,6 +327,8 @@ def test_agrees_with_pg_stat_statements(make_cluster, libraries):
             row = history.statement(text)
             assert row["calls"] == theirs[row["query_id"]] == calls
         assert total(history, "BEGIN", "calls") == 7
+        assert total(history, "DELETE FROM t", "calls") == 1
+        assert history.statement("NOTIFY changed")["nested"]
 
 
 def test_without_query_ids_or_activity_tracking(history):
