@@ -17,7 +17,14 @@ def assert_aborted(cluster, number, reason):
     assert cluster.column(chaos.FAULT_SESSIONS) == []
 
 
+def await_calm(cluster, kpi):
+    """On a busy machine, a test's own set-up can be reason enough to refuse an experiment."""
+    cluster.poll("SELECT count(*) >= 2 AND max(value) < 50 FROM perfce_kpis('4 s') WHERE kpi = %s",
+                 [kpi], timeout=60)
+
+
 def test_latency_aborts_the_whole_campaign(pg):
+    await_calm(pg, "latency")
     first, second = pg.column("""SELECT id FROM perfce_chaos_campaign('{lock}', '{1, 1}', '1 min',
                                  options => '{"lock": {"max_latency_ms": 100}}') ORDER BY step""")
     assert_aborted(pg, first, "over the limit of 100 ms")
@@ -26,6 +33,7 @@ def test_latency_aborts_the_whole_campaign(pg):
 
 def test_a_fault_s_own_calls_hide_no_stall(make_cluster):
     pg = make_cluster(SETTINGS)
+    await_calm(pg, "latency")
     number = chaos.start(pg, "load", options={"sql": "SELECT 1", "sessions": 1,
                                               "max_latency_ms": 300})
     with pg.pgbench(script="SELECT pg_sleep(5)"):
@@ -151,8 +159,10 @@ def test_replica_lag(pg):
     standby = pg.standby()
     with pytest.raises(psycopg2.Error, match="standby"):
         chaos.start(standby, "cpu")
+    await_calm(pg, "standby_replay_lag")
+    number = chaos.start(pg, "wal_flood", 0.1)
     standby.execute("SELECT pg_wal_replay_pause()")
-    assert_aborted(pg, chaos.start(pg, "wal_flood", 0.1), "replica lag")
+    assert_aborted(pg, number, "replica lag")
 
 
 def test_no_free_worker_slot(pg):
