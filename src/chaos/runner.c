@@ -26,6 +26,7 @@
 #include "chaos/arming.h"
 #include "chaos/watchdog.h"
 #include "chaos/workers.h"
+#include "database.h"
 #include "record/events.h"
 #include "settings.h"
 
@@ -503,16 +504,8 @@ static void
 connect_to_record(void)
 {
 	/* A commit must be durable before a fault starts, yet wait for no standby and no lock. */
-	static const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
-											  {"synchronous_commit", "local"},
-											  {"lock_timeout", "2s"},
-											  {"default_transaction_read_only", "off"},
-											  {"default_transaction_isolation", "read committed"},
-											  {"application_name", "perfce chaos runner"}};
-
-	BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
-	for (size_t i = 0; i < lengthof(settings); i++)
-		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	pce_database_connect("local", "2s");
+	SetConfigOption("application_name", "perfce chaos runner", PGC_USERSET, PGC_S_OVERRIDE);
 	MemoryContextSwitchTo(round_context);
 }
 

@@ -21,7 +21,7 @@
 #include "chaos/runs.h"
 #include "chaos/statement.h"
 #include "chaos/workers.h"
-#include "settings.h"
+#include "database.h"
 
 /* How often an idle session looks whether it was dismissed. */
 #define POLL_US (50 * PCE_USECS_PER_MS)
@@ -153,14 +153,7 @@ static void
 connect_for(const PceFault *fault)
 {
 	if (pce_fault_on_scratch(fault, &lease->options))
-	{
-		BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
-		SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
-		SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
-		SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
-		if (GetConfigOption("transaction_timeout", true, false) != NULL)
-			SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE);
-	}
+		pce_database_connect(NULL, "0");
 	else
 		BackgroundWorkerInitializeConnectionByOid(lease->options.database, lease->options.role, 0);
 	SetConfigOption("application_name", MyBgworkerEntry->bgw_name, PGC_USERSET, PGC_S_SESSION);

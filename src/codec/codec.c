@@ -33,8 +33,9 @@ static void (*const section_coders[NUM_SECTIONS])(PceSection *, PceSlice *) = {
 	pce_code_locks, pce_code_outliers, pce_code_events,
 };
 
-void
-pce_slice_clear(PceSlice *slice)
+/* Makes a slice with no rows and unknown KPIs. */
+static void
+clear_slice(PceSlice *slice)
 {
 	memset(slice, 0, sizeof(*slice));
 	for (int kpi = 0; kpi < PCE_NUM_KPIS; kpi++)
@@ -158,7 +159,7 @@ read_frame(PceCodec *codec, const PceFrame *frame)
 
 	if (at == NULL || seconds < 1 || seconds > MAX_SLICE_S)
 		return false;
-	pce_slice_clear(&codec->slice);
+	clear_slice(&codec->slice);
 	codec->slice.ts = frame->ts;
 	codec->slice.seconds = (int) seconds;
 	codec->slice.covered = (double) covered_us / PCE_SECOND_US;

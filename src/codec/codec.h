@@ -38,7 +38,4 @@ extern PceCodec *pce_decoder_create(const PceCodecArena *arena, PceKeeper keeper
  */
 extern const PceSlice *pce_decode(PceCodec *decoder, const PceFrame *frame);
 
-/* Makes a slice with no rows and unknown KPIs. */
-extern void pce_slice_clear(PceSlice *slice);
-
 #endif

@@ -17,10 +17,10 @@
 #include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
+#include "database.h"
 #include "diagnose/diagnose.h"
 #include "record/normalize.h"
 #include "settings.h"
@@ -154,14 +154,7 @@ perfce_analyst_main(Datum may_diagnose)
 	BackgroundWorkerUnblockSignals();
 	if (IsBinaryUpgrade)
 		proc_exit(0);
-	BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
-
-	/* A synchronous commit would hang with the standby. */
-	SetConfigOption("synchronous_commit", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("lock_timeout", "2s", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("search_path", "pg_catalog, pg_temp", PGC_SUSET, PGC_S_OVERRIDE);
+	pce_database_connect("off", "2s"); /* a synchronous commit would hang with the standby */
 
 	/* Newest first, so that an older incident that fails cannot hold it up. */
 	count = pce_incidents_copy(copies);

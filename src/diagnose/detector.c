@@ -6,7 +6,6 @@
 
 #include <unistd.h>
 
-#include "catalog/pg_database_d.h"
 #include "catalog/pg_type_d.h"
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
@@ -22,6 +21,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "database.h"
 #include "record/ring.h"
 #include "store/journal.h"
 #include "store/slowdown.h"
@@ -201,26 +201,16 @@ start_analyst(Detector *detector)
 	detector->retry_at = GetCurrentTimestamp() + (RETRY_US << (2 * detector->retries));
 }
 
-/*
- * Commands that drop, rename, move or copy a database lock it, and then give other sessions five
- * seconds to leave.  A diagnosis can take longer than that.
- */
+/* A diagnosis can take longer than DROP DATABASE waits. */
 static void
 recall_analyst_if_in_the_way(const Detector *detector)
 {
 	const PGPROC *analyst;
-	LOCKTAG tag;
 	pid_t pid;
 
-	if (detector->analyst == NULL ||
-		GetBackgroundWorkerPid(detector->analyst, &pid) != BGWH_STARTED ||
-		(analyst = BackendPidGetProc(pid)) == NULL)
-		return;
-	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, analyst->databaseId, 0);
-	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+	if (detector->analyst != NULL && GetBackgroundWorkerPid(detector->analyst, &pid) == BGWH_STARTED &&
+		(analyst = BackendPidGetProc(pid)) != NULL && pce_database_is_wanted(analyst->databaseId))
 		TerminateBackgroundWorker(detector->analyst);
-	else
-		LockRelease(&tag, RowExclusiveLock, true);
 }
 
 static void

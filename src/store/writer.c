@@ -19,12 +19,12 @@
 #include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
-#include "storage/lock.h"
 #include "storage/spin.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "database.h"
 #include "record/record.h"
 #include "record/ring.h"
 #include "settings.h"
@@ -237,44 +237,16 @@ wait_for_database(void)
 static void
 connect_to_database(Writer *writer)
 {
-	static const char *const settings[][2] = {
-		{"synchronous_commit", "off"},
-		{"default_transaction_read_only", "off"},
-		{"default_transaction_isolation", "read committed"},
-		{"search_path", "pg_catalog, pg_temp"},
-		{"lock_timeout", "200ms"}, /* in a deadlock, we give way first */
-		{"transaction_timeout", "0"},
-	};
-
 	if (shared->connecting)
 		wait_for_database();
 	shared->connecting = true;
-	BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
+	pce_database_connect("off", "200ms"); /* in a deadlock, we give way first */
 	shared->connecting = false;
 	shared->reconnect_in = 0;
-	for (size_t i = 0; i < lengthof(settings); i++)
-		if (GetConfigOption(settings[i][0], true, false) != NULL)
-			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 	pgstat_report_appname(WORKER_NAME);
 	writer->connected = true;
 	writer->chores.flush_in = writer->chores.retention_in = 0;
 	writer->chores.room = 0;
-}
-
-/*
- * Commands that drop, rename, move or copy a database lock it, and then give other sessions five
- * seconds to leave.
- */
-static bool
-database_is_wanted(void)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
-	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
-		return true;
-	LockRelease(&tag, RowExclusiveLock, true);
-	return false;
 }
 
 static void
@@ -415,7 +387,7 @@ perfce_writer_main(Datum unused)
 	BackgroundWorkerUnblockSignals();
 	before_shmem_exit(report_exit, 0);
 
-	while (!ShutdownRequestPending && !(writer.connected && database_is_wanted()))
+	while (!ShutdownRequestPending && !(writer.connected && pce_database_is_wanted(MyDatabaseId)))
 	{
 		if (ConfigReloadPending)
 		{

@@ -1,0 +1,41 @@
+/*
+ * How our workers use perfce.database.
+ */
+#include "database.h"
+
+#include "catalog/pg_database_d.h"
+#include "postmaster/bgworker.h"
+#include "storage/lock.h"
+#include "utils/guc.h"
+
+#include "settings.h"
+
+void
+pce_database_connect(const char *synchronous_commit, const char *lock_timeout)
+{
+	const char *const settings[][2] = {
+		{"search_path", "pg_catalog, pg_temp"},
+		{"default_transaction_read_only", "off"},
+		{"default_transaction_isolation", "read committed"},
+		{"transaction_timeout", "0"}, /* from PostgreSQL 17 on */
+		{"synchronous_commit", synchronous_commit},
+		{"lock_timeout", lock_timeout},
+	};
+
+	BackgroundWorkerInitializeConnection(pce_database, NULL, 0);
+	for (size_t i = 0; i < lengthof(settings); i++)
+		if (settings[i][1] != NULL && GetConfigOption(settings[i][0], true, false) != NULL)
+			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+bool
+pce_database_is_wanted(Oid database)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, RowExclusiveLock, true);
+	return false;
+}

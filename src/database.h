@@ -1,0 +1,21 @@
+/*
+ * How our workers use perfce.database.
+ */
+#ifndef PCE_DATABASE_H
+#define PCE_DATABASE_H
+
+#include "postgres.h"
+
+/*
+ * Connects as the superuser, overriding the settings that are meant for users' sessions.  A NULL
+ * synchronous_commit leaves the server's.
+ */
+extern void pce_database_connect(const char *synchronous_commit, const char *lock_timeout);
+
+/*
+ * Whether a command is waiting to drop, rename, move or copy the database.  Such a command locks it,
+ * and then gives other sessions five seconds to leave.
+ */
+extern bool pce_database_is_wanted(Oid database);
+
+#endif
