@@ -1,10 +1,10 @@
 # Made-up history, for tests and benchmarks (test/harness/history.py).
 
-GENERATOR_SOURCES := test/bench/storage/generate.c test/unit/synthetic.c src/record/kpi.c \
+GENERATOR_SOURCES := test/bench/storage/generate.c test/unit/synthetic.c src/slice/kpi.c \
 	$(wildcard src/codec/*.c)
 
 $(BUILD)/generate-history: $(GENERATOR_SOURCES) $(wildcard src/codec/*.h) test/unit/synthetic.h \
-		src/record/slice.h src/record/kpis.def
+		src/slice/slice.h src/slice/kpis.def
 	@mkdir -p $(@D)
 	gcc -O2 -g -Wall $(INCLUDES) -Itest/unit $(DEFINES) -o $@.$$$$ $(GENERATOR_SOURCES) -lzstd -lm \
 		&& mv $@.$$$$ $@

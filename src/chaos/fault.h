@@ -7,7 +7,7 @@
 #define PCE_CHAOS_FAULT_H
 
 #include "chaos/lease.h"
-#include "record/kpi.h"
+#include "slice/kpi.h"
 
 /* The options that a fault takes; all take max_latency_ms. */
 #define PCE_OPTION_TABLE 0x01

@@ -6,7 +6,7 @@
 #define PCE_CHAOS_WATCHDOG_H
 
 #include "chaos/lease.h"
-#include "record/kpi.h"
+#include "slice/kpi.h"
 
 /* Why a fault that began then must end, or NULL. */
 extern const char *pce_watchdog_alarm(const PceOptions *options, TimestampTz began);

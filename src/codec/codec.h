@@ -9,7 +9,7 @@
 
 #include "codec/frame.h"
 #include "codec/names.h"
-#include "record/slice.h"
+#include "slice/slice.h"
 
 typedef struct PceCodec PceCodec;
 

@@ -6,7 +6,7 @@
  */
 #include "codec/frame.h"
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 #define FIRST_CONTINUING_TAG 64
 #define MAX_STEP_S 3600

@@ -8,7 +8,7 @@
 #define PCE_CODEC_SECTIONS_H
 
 #include "codec/keys.h"
-#include "record/slice.h"
+#include "slice/slice.h"
 
 typedef struct PceSection
 {

@@ -4,7 +4,7 @@
 #ifndef PCE_DIAGNOSE_STATES_H
 #define PCE_DIAGNOSE_STATES_H
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 /*
  * The states, and then the resources behind them.  Together they are the nodes of the built-in

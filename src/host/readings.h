@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 #define PCE_MAX_DISKS 4
 #define PCE_MAX_READING_DETAILS (5 * PCE_MAX_DISKS + 2)

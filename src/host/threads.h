@@ -12,7 +12,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 #define PCE_PROGRAM_NAME_SIZE 16
 #define PCE_FILE_PATH_SIZE 128

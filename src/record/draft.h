@@ -7,7 +7,7 @@
 
 #include "postgres.h"
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 typedef struct PceDraft
 {

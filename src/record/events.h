@@ -6,7 +6,7 @@
 
 #include "postgres.h"
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 #define PCE_EVENT_DETAIL_SIZE 1024
 

@@ -4,7 +4,7 @@
 #ifndef PCE_RECORD_HOST_KPIS_H
 #define PCE_RECORD_HOST_KPIS_H
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 /* The most details that pce_host_kpis_fill() appends. */
 #define PCE_MAX_HOST_DETAILS 40

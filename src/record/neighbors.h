@@ -7,7 +7,7 @@
 #define PCE_RECORD_NEIGHBORS_H
 
 #include "host/threads.h"
-#include "record/slice.h"
+#include "slice/slice.h"
 
 /* No tick yields more samples than this: beyond it they are thinned, and weigh more. */
 #define PCE_MAX_NEIGHBOR_SAMPLES 32

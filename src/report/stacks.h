@@ -8,7 +8,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "record/slice.h"
+#include "slice/slice.h"
 #include "report/groups.h"
 
 /*

@@ -8,7 +8,7 @@
 
 #include "fmgr.h"
 
-#include "record/slice.h"
+#include "slice/slice.h"
 
 typedef struct PceFilter PceFilter;
 

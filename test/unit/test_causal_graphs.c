@@ -5,7 +5,7 @@
 #include "causal/signature.h"
 #include "check.h"
 #include "planted.h"
-#include "record/kpi.h"
+#include "slice/kpi.h"
 
 #define KPIS 20
 

@@ -1,13 +1,13 @@
 /*
  * The catalogue of recorded KPIs.
  */
-#include "record/kpi.h"
+#include "slice/kpi.h"
 
 #include <string.h>
 
 const PceKpiInfo pce_kpis[PCE_NUM_KPIS] = {
 #define PCE_KPI(symbol, name, unit, tier, meaning) {name, unit, PCE_TIER_##tier, meaning},
-#include "record/kpis.def"
+#include "slice/kpis.def"
 #undef PCE_KPI
 };
 

@@ -6,13 +6,13 @@
  * an unknown id 0 and an unknown number NaN.  Storage may round measurements, without bias.  Needs
  * no server.
  */
-#ifndef PCE_RECORD_SLICE_H
-#define PCE_RECORD_SLICE_H
+#ifndef PCE_SLICE_SLICE_H
+#define PCE_SLICE_SLICE_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "record/kpi.h"
+#include "slice/kpi.h"
 
 /* The backend_type of threads outside this server; their application is the program's name. */
 #define PCE_BACKEND_EXTERNAL "external"

@@ -1,13 +1,13 @@
 /*
  * The catalogue of recorded KPIs, from kpis.def.  Needs no server.
  */
-#ifndef PCE_RECORD_KPI_H
-#define PCE_RECORD_KPI_H
+#ifndef PCE_SLICE_KPI_H
+#define PCE_SLICE_KPI_H
 
 typedef enum PceKpi
 {
 #define PCE_KPI(symbol, name, unit, tier, meaning) PCE_KPI_##symbol,
-#include "record/kpis.def"
+#include "slice/kpis.def"
 #undef PCE_KPI
 	PCE_NUM_KPIS
 } PceKpi;
