@@ -13,8 +13,8 @@
 extern void pce_database_connect(const char *synchronous_commit, const char *lock_timeout);
 
 /*
- * Whether a command is waiting to drop, rename, move or copy the database.  Such a command locks it,
- * and then gives other sessions five seconds to leave.
+ * Whether a command is waiting to drop, rename, move or copy the database.  Such a command locks
+ * it, and then gives other sessions five seconds to leave.
  */
 extern bool pce_database_is_wanted(Oid database);
 

@@ -208,7 +208,8 @@ recall_analyst_if_in_the_way(const Detector *detector)
 	const PGPROC *analyst;
 	pid_t pid;
 
-	if (detector->analyst != NULL && GetBackgroundWorkerPid(detector->analyst, &pid) == BGWH_STARTED &&
+	if (detector->analyst != NULL &&
+		GetBackgroundWorkerPid(detector->analyst, &pid) == BGWH_STARTED &&
 		(analyst = BackendPidGetProc(pid)) != NULL && pce_database_is_wanted(analyst->databaseId))
 		TerminateBackgroundWorker(detector->analyst);
 }

@@ -9,11 +9,15 @@
 #include "catalog/catalog.h"
 #include "catalog/index.h"
 #include "catalog/partition.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_tablespace.h"
 #include "commands/dbcommands.h"
 #include "common/hashfn.h"
 #include "parser/scansup.h"
+#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -255,10 +259,8 @@ relation_of_file(Oid file, bool shared)
 }
 
 static void
-look_up(NameKind kind, Oid database, Oid id)
+read_name(NameKind kind, Oid database, Oid id)
 {
-	if ((OidIsValid(database) && database != MyDatabaseId) || is_published(kind, database, id))
-		return;
 	if (kind == NAME_DATABASE)
 		publish(kind, database, id, get_database_name(id));
 	else if (kind == NAME_ROLE)
@@ -273,6 +275,29 @@ look_up(NameKind kind, Oid database, Oid id)
 		if (OidIsValid(relation))
 			publish_file(id, relation);
 	}
+}
+
+/* The statement that does this favour may need no catalog itself, and must not wait for one. */
+static void
+look_up(NameKind kind, Oid database, Oid id)
+{
+	static const Oid catalogs[] = {
+		RelationRelationId,	  ClassOidIndexId,			ClassTblspcRelfilenodeIndexId,
+		AttributeRelationId,  AttributeRelidNumIndexId, IndexRelationId,
+		IndexIndrelidIndexId, NamespaceRelationId,		NamespaceOidIndexId,
+		DatabaseRelationId,	  DatabaseOidIndexId,		AuthIdRelationId,
+		AuthIdOidIndexId,	  TableSpaceRelationId};
+	size_t locked = 0;
+
+	if ((OidIsValid(database) && database != MyDatabaseId) || is_published(kind, database, id))
+		return;
+	while (locked < lengthof(catalogs) &&
+		   ConditionalLockRelationOid(catalogs[locked], AccessShareLock))
+		locked++;
+	if (locked == lengthof(catalogs))
+		read_name(kind, database, id);
+	while (locked > 0)
+		UnlockRelationOid(catalogs[--locked], AccessShareLock);
 }
 
 static bool

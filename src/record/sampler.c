@@ -324,6 +324,9 @@ perfce_sampler_main(Datum argument)
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	BackgroundWorkerUnblockSignals();
 
+	/* "snapshot" would copy every table's statistics to read a few counters. */
+	SetConfigOption("stats_fetch_consistency", "cache", PGC_SUSET, PGC_S_OVERRIDE);
+
 	sampler.standby = RecoveryInProgress();
 	sampler.slice_memory =
 		AllocSetContextCreate(TopMemoryContext, "perfce slice", SLICE_MEMORY_KEPT,

@@ -8,8 +8,8 @@
 
 #include "lib/stringinfo.h"
 
-#include "slice/slice.h"
 #include "report/groups.h"
+#include "slice/slice.h"
 
 /*
  * Adds a sample under its frames, joined by ";": the kind of process, with_query the application

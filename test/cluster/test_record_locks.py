@@ -1,7 +1,10 @@
 """The blocking graph: every kind of lock and of holder."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from harness import wait_until
 from recording import DATABASE, recording
 
 SETTINGS = {"autovacuum": "off", "max_prepared_transactions": 2}
@@ -104,3 +107,27 @@ def test_replay_blocks_a_query_on_a_standby(history):
         victim = standby.blocked("TABLE replayed")
         blocker = standby.sample(victim, "blocker_pid IS NOT NULL")["blocker_pid"]
         assert standby.find("perfce_samples", f"pid = {blocker}")["backend_type"] == "startup"
+
+
+def test_looking_up_a_name_never_holds_a_statement_behind_a_catalog_lock(cluster):
+    cluster.execute("CREATE DATABASE shop")
+    cluster.execute("CREATE TABLE orders (); CREATE TABLE unnamed ();"
+                    "CREATE VIEW v AS TABLE unnamed", dbname="shop")
+    cluster.restart()  # which forgets the names
+    bystander, holder, waiter = (cluster.connect(dbname="shop").cursor() for _ in range(3))
+    bystander.execute("SET lock_timeout = '100ms'; PREPARE cached AS TABLE orders; EXECUTE cached")
+    size = "SELECT pg_relation_size(to_regclass('unnamed'))"
+    waiter.execute(size)
+    holder.execute("BEGIN; LOCK v, pg_class")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(waiter.execute, size)
+
+        def waited_for_long():
+            bystander.execute("EXECUTE cached")
+            return cluster.value("SELECT sum(weight) > 2 FROM perfce_samples() "
+                                 "WHERE wait_event = 'relation'")
+
+        try:
+            wait_until(waited_for_long)
+        finally:
+            holder.execute("ROLLBACK")
