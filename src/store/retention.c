@@ -156,10 +156,11 @@ pce_retention_room(void)
 	return cap_bytes() - pce_retention_bytes() - PAGE_SLACK;
 }
 
+/* Imports leave most of the headroom to roll-ups, which must be made before anything can go. */
 int64
 pce_retention_room_to_import(void)
 {
-	return pce_retention_room() - cap_bytes() / HEADROOM_SHARE / 4;
+	return pce_retention_room() - cap_bytes() / HEADROOM_SHARE * 3 / 4;
 }
 
 int64

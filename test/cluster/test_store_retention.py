@@ -1,5 +1,7 @@
 """Retention by age and size, roll-ups, and windows that are kept."""
 
+import os
+import signal
 from datetime import timedelta
 
 import psycopg2.errors
@@ -7,7 +9,7 @@ import pytest
 
 from harness import wait_until
 from harness.history import export, generate, hours_ago, plant
-from storing import await_writer, flush, mark, marks, status
+from storing import await_writer, flush, mark, marks, status, worker_pid
 
 START = hours_ago(3) + timedelta(minutes=55)
 MEGABYTE = 1024 * 1024
@@ -91,6 +93,27 @@ def test_the_cap_holds_and_the_newest_history_stays(make_cluster):
     assert cluster.value("SELECT round(sum(weight))"
                          " FROM perfce_samples('-infinity', 'infinity', node => 'made')"
                          ) == 30 * 300 * 8
+
+
+@pytest.mark.slow
+def test_imports_that_outrun_the_writer_leave_room_for_their_roll_ups(make_cluster):
+    cluster = make_cluster({"perfce.max_size": "8MB", "perfce.enabled": "off"})
+    spans = generate(hours_ago(2), 300, queries=40)
+    await_writer(cluster, "storing")
+    plant(cluster, "first", spans)
+    seconds = ("SELECT round(sum(weight)) FROM perfce_nodes AS n,"
+               " perfce_samples('-infinity', node => n.node)")
+    os.kill(writer := worker_pid(cluster, "writer"), signal.SIGSTOP)
+    try:
+        with pytest.raises(RuntimeError, match="no room"):
+            for number in range(100):
+                plant(cluster, f"node {number}", spans)
+        before = cluster.value(seconds)
+    finally:
+        os.kill(writer, signal.SIGCONT)
+    cluster.reload()
+    wait_until(lambda: stored_bytes(cluster) < 4 * MEGABYTE)
+    assert cluster.value(seconds) == before > 30 * 300 * 8
 
 
 def test_damaged_history_still_expires(make_cluster):
