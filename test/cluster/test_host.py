@@ -191,20 +191,21 @@ def test_short_lived_neighbours_are_sampled(pg):
 
 @pytest.mark.alone
 def test_a_storm_of_short_connections_is_the_servers_own_cpu(pg, source):
-    def reaped_cpu_seconds():
+    def family_cpu_seconds():
+        """The postmaster's, and its ended children's."""
         fields = Path(f"/proc/{pg.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
     since = wait_for_kpi(pg, "cpu_postgres", "true")
-    before = reaped_cpu_seconds()
+    before = family_cpu_seconds()
     with pg.pgbench("-C", script="SELECT 1"):
-        wait_until(lambda: reaped_cpu_seconds() - before > 0.8)
-    by_kernel = reaped_cpu_seconds() - before
+        wait_until(lambda: family_cpu_seconds() - before > 0.8)
+    by_kernel = family_cpu_seconds() - before
     wait_for_kpi(pg, "cpu_postgres", "true")
     recorded = pg.value("SELECT sum(value) FROM perfce_kpis(%s) WHERE kpi = 'cpu_postgres'",
                         [since])
 
-    # The postmaster's forking and this test's polling are recorded too.
+    # The workers and this test's polling are recorded too.
     assert 0.9 * by_kernel < recorded < 1.5 * by_kernel + 0.5
 
 
