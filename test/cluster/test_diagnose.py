@@ -168,6 +168,7 @@ def test_a_filter_finds_what_the_totals_hide_on_a_standby(make_cluster):
     assert diagnosis(standby)[0]["cause"] == "healthy"
 
 
+@pytest.mark.alone  # other tests move the host's KPIs, which are part of a signature
 def test_a_labelled_incident_is_recognised_the_next_time(cluster):
     def pass_seconds(count):
         since = cluster.value("SELECT date_trunc('second', now()) + '1 s'")
