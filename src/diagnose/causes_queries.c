@@ -92,6 +92,34 @@ temp_grew(const PceChange *change)
 }
 
 static double
+horizon_ageing(const PceContrast *contrast)
+{
+	const PcePeriod *now = contrast->now;
+
+	/* Statements in flight hold the horizon too, but only for a moment's worth of commits. */
+	double held_s = now->mean[PCE_KPI_XMIN_AGE] / fmax(now->mean[PCE_KPI_COMMITS], 1);
+
+	return pce_ramp(held_s, 0.7, 2) *
+		   pce_ramp(pce_ratio(contrast, PCE_KPI_XMIN_AGE, 20), 1.05, 1.5);
+}
+
+/*
+ * Dead rows swell a table, so they can change its plans too.  A worse plan is a step, and then
+ * costs the same in each call, while dead rows cost more as the horizon ages.  Returns the part of
+ * the plan's added buffers that such a climb explains.
+ */
+static double
+climbs_with_horizon(const PceContrast *contrast, const PceChange *change)
+{
+	const PceLine *line = &change->now->buffers_by_age;
+	double climb = pce_line_slope(line) * (line->mean_x - contrast->before->mean[PCE_KPI_XMIN_AGE]);
+	double added = line->mean_y - per_call_before(change, change->before->buffers);
+
+	return horizon_ageing(contrast) * pce_ramp(pce_line_t(line), 2, 4) *
+		   pce_ramp(climb / added, 0.2, 0.8);
+}
+
+static double
 claim_plan(const PceContrast *contrast, const PceChange *change)
 {
 	const PceChange *core = change->core;
@@ -100,7 +128,8 @@ claim_plan(const PceContrast *contrast, const PceChange *change)
 		return 0;
 
 	/* A plan so bad that no call finishes has counted no buffers. */
-	return fmax(buffers_grew(core, 1.5, 3), cpu_grew(change) * (1 - temp_grew(core)));
+	return fmax(buffers_grew(core, 1.5, 3), cpu_grew(change) * (1 - temp_grew(core))) *
+		   (1 - climbs_with_horizon(contrast, core));
 }
 
 static void
@@ -229,15 +258,7 @@ describe_slru(const PceContrast *contrast, const PceChange *change, PceFinding *
 static double
 steps_over_dead_rows(const PceContrast *contrast, const PceChange *change)
 {
-	const PceChange *core = change->core;
-	const PcePeriod *now = contrast->now;
-
-	/* Statements in flight hold the horizon too, but only for a moment's worth of commits. */
-	double held_s = now->mean[PCE_KPI_XMIN_AGE] / fmax(now->mean[PCE_KPI_COMMITS], 1);
-	double ageing =
-		pce_ramp(held_s, 0.7, 2) * pce_ramp(pce_ratio(contrast, PCE_KPI_XMIN_AGE, 20), 1.05, 1.5);
-
-	return ageing * fmax(buffers_grew(core, 1.3, 2.5), cpu_grew(change));
+	return horizon_ageing(contrast) * fmax(buffers_grew(change->core, 1.3, 2.5), cpu_grew(change));
 }
 
 /* If the change is the long statement that holds the horizon, the query that suffers most from it.
@@ -288,9 +309,10 @@ describe_xmin(const PceContrast *contrast, const PceChange *change, PceFinding *
 														   : pce_word_text(change->now->text));
 	finding->chain = psprintf(
 		"%s keeps the xmin horizon %s transactions old, so %s steps over dead "
-		"rows: %s buffers a call, with the same plan",
+		"rows: %s buffers a call, %s",
 		who, pce_word_number(contrast->now->last[PCE_KPI_XMIN_AGE]), pce_word_query(change->now),
-		pce_word_number(per_call(change, change->now->buffers)));
+		pce_word_number(per_call(change, change->now->buffers)),
+		plan_changed(change) ? "and its plan has changed too" : "with the same plan");
 	finding->action =
 		session ? pce_word_signal(contrast, "terminate", owner->pid, "then VACUUM the table")
 				: "Advance or drop the slot, end the standby's query or finish the prepared "

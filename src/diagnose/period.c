@@ -140,11 +140,12 @@ known(double value)
 }
 
 static void
-add_statement(PcePeriod *period, const PceStatement *statement)
+add_statement(PcePeriod *period, const PceStatement *statement, double xmin_age)
 {
 	PceQuery *query = pce_period_query(period, statement->query_id, statement->nested,
 									   pce_filter_statement(period->filter, statement));
 	double time_s = known(statement->total_ms) / 1000;
+	double buffers = known(statement->buffer_hits) + known(statement->buffer_reads);
 
 	if (!statement->nested)
 		pce_period_tally(period, PCE_TALLY_APPLICATION_CALLS, statement->application, 0,
@@ -153,13 +154,19 @@ add_statement(PcePeriod *period, const PceStatement *statement)
 		return;
 	if (statement->query != NULL)
 		query->text = statement->query;
-	if (pce_vote(&query->plan, statement->plan, time_s))
+	if (pce_vote(&query->plan, statement->plan, time_s) && query->plan_id != statement->plan_id)
+	{
 		query->plan_id = statement->plan_id;
+		query->buffers_by_age = (PceLine){0};
+	}
+	if (query->plan_id == statement->plan_id)
+		pce_line_add(&query->buffers_by_age, xmin_age, buffers / statement->calls,
+					 statement->calls);
 	pce_vote(&query->relation, statement->relation, time_s);
 	pce_vote(&query->application, statement->application, time_s);
 	query->time += time_s;
 	query->calls += known(statement->calls);
-	query->buffers += known(statement->buffer_hits) + known(statement->buffer_reads);
+	query->buffers += buffers;
 	query->reads += known(statement->buffer_reads);
 	query->temp_bytes += known(statement->temp_bytes);
 	query->wal_bytes += known(statement->wal_bytes);
@@ -203,7 +210,7 @@ add_slice(const PceSlice *slice, void *arg)
 						 slice->seconds);
 	}
 	for (int i = 0; i < slice->nstatements; i++)
-		add_statement(period, &slice->statements[i]);
+		add_statement(period, &slice->statements[i], slice->kpis[PCE_KPI_XMIN_AGE]);
 	pce_accounts_add(reader->accounts, slice);
 }
 

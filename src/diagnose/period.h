@@ -11,6 +11,7 @@
 #include "nodes/pg_list.h"
 #include "utils/hsearch.h"
 
+#include "diagnose/line.h"
 #include "diagnose/states.h"
 #include "store/filter.h"
 #include "store/history.h"
@@ -39,6 +40,7 @@ typedef struct PceQuery
 	PceVote relation;
 	PceVote application;
 	int64 plan_id;
+	PceLine buffers_by_age; /* that plan's buffers a call, against the xmin horizon's age */
 	int32 pid;
 	double calls;
 	double time;

@@ -43,6 +43,8 @@ def await_diagnosis(pg, answer, arguments=""):
     ("busy_host", {}),
     ("new_report", {"perfce.kernel_source": "proc"}),
     ("burst_credits_gone", {}),
+    ("queue_table_with_a_new_plan", {}),
+    ("harmless_idle_transaction+dropped_index", {}),
 ])
 def test_names_cause_and_culprit_untrained(name, settings):
     if reason := SCENARIOS[name].unavailable():

@@ -250,6 +250,16 @@ def queue_table(stage: Stage) -> Steps:
 
 
 @fault("hard", autovacuum_naptime="2s")
+def queue_table_with_a_new_plan(stage: Stage) -> Steps:
+    table = _job_queue(stage)
+    yield
+    stage.sql(f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey, ADD UNIQUE (id)")
+    holder = stage.session()
+    holder.run("BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT 1")
+    return answer("xmin_horizon", owner=named(holder.pid), table=named(table))
+
+
+@fault("hard", autovacuum_naptime="2s")
 def queue_table_behind_long_query(stage: Stage) -> Steps:
     table = _job_queue(stage)
     yield
