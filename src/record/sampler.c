@@ -6,8 +6,8 @@
  * on when the disk, the log or the catalogs are stuck, and so that DROP DATABASE never waits for
  * it.
  *
- * Ticks lie on a grid of the wall clock.  A tick that comes late, because the sampler was throttled
- * with the rest of the server, also stands for those that it missed.
+ * Each tick stands for one period of a grid on the wall clock.  A tick that comes late, because the
+ * sampler was throttled with the rest of the server, also stands for those that it missed.
  */
 #include "record/record.h"
 
@@ -138,6 +138,33 @@ grid_point(TimestampTz ts, int ticks_later)
 	return whole_second(ts) + (tick * USECS_PER_SEC + sample_rate - 1) / sample_rate;
 }
 
+/*
+ * When to look, for the period that begins at this point: a second's first tick at once, and each
+ * further into its period than the one before.  Evenly spaced looks would always catch the same
+ * phase of whatever repeats at their rate, as a cgroup's CPU and I/O throttles do every 100 ms.
+ */
+static TimestampTz
+due(TimestampTz point)
+{
+	return point + point % USECS_PER_SEC / sample_rate;
+}
+
+/* The point of the latest tick that is due. */
+static TimestampTz
+due_point(TimestampTz now)
+{
+	TimestampTz point = grid_point(now, 0);
+
+	return due(point) <= now ? point : grid_point(point - 1, 0);
+}
+
+/* After a change of rate, covered_to may lie between two points. */
+static TimestampTz
+next_tick(const Sampler *sampler)
+{
+	return due(grid_point(sampler->covered_to - 1, 1));
+}
+
 static void
 begin_slice(Sampler *sampler, TimestampTz now)
 {
@@ -198,7 +225,7 @@ start_recording(Sampler *sampler, TimestampTz now)
 	measure(sampler, now);
 	pce_checkpoints_reset();
 	begin_slice(sampler, now);
-	sampler->covered_to = grid_point(now, 0);
+	sampler->covered_to = due_point(now);
 	sampler->recording = true;
 }
 
@@ -239,14 +266,15 @@ tick(Sampler *sampler)
 {
 	bool stepped = clock_was_set(sampler);
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz point = grid_point(now, 0);
+	TimestampTz point = due_point(now);
 
-	if (sampler->recording && !stepped && point < sampler->covered_to)
+	if (sampler->recording && !stepped && now < next_tick(sampler))
 		return; /* woken early */
 	pce_observe_processes();
 	if (!sampler->recording || stepped)
 		start_recording(sampler, now);
-	shared_status->missed_ticks += (point - sampler->covered_to) * sample_rate / USECS_PER_SEC;
+	else
+		shared_status->missed_ticks += (now - next_tick(sampler)) * sample_rate / USECS_PER_SEC;
 
 	if (whole_second(now) > sampler->draft.slice.ts)
 	{
@@ -256,7 +284,7 @@ tick(Sampler *sampler)
 		sampler->covered_to = whole_second(now);
 		pce_observe_processes();
 	}
-	cover(sampler, now, point, grid_point(now, 1));
+	cover(sampler, now, point, grid_point(point, 1));
 	pce_statements_collect();
 
 	if (sampler->standby && !RecoveryInProgress())
@@ -349,7 +377,7 @@ perfce_sampler_main(Datum argument)
 		{
 			tick(&sampler);
 			sleep_ms = Min(
-				TimestampDifferenceMilliseconds(GetCurrentTimestamp(), sampler.covered_to), 1000);
+				TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next_tick(&sampler)), 1000);
 		}
 		if (WaitLatch(MyLatch,
 					  WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (sleep_ms >= 0 ? WL_TIMEOUT : 0),

@@ -219,6 +219,21 @@ def test_events(history):
             history.cluster.execute("SELECT perfce_mark(%s)", [label])
 
 
+def test_work_that_repeats_with_the_period_of_the_ticks_is_sampled_fairly(history):
+    """A cgroup's throttle has that period. Here, statements keep clear of each tenth's start."""
+    session = history.session()
+    slept = 0
+    for _ in range(50):
+        time.sleep((0.035 - time.time()) % 0.1)
+        began = time.monotonic()
+        session.run("SELECT pg_sleep(0.04)")
+        slept += time.monotonic() - began
+    history.settle()
+
+    samples = history.rows("perfce_samples", f"pid = {session.pid} AND state = 'active'")
+    assert sum(sample["weight"] for sample in samples) == pytest.approx(slept, rel=0.5)
+
+
 def test_a_stalled_sampler_loses_no_time(history):
     sampler = child(history.cluster, "perfce sampler")
     session = history.session().start("SELECT pg_sleep(600)")
